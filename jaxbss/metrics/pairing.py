@@ -14,10 +14,14 @@ from jaxbss.signals import as_columns, peak_normalise, working_type
 
 def best_pairing(scores: Any) -> Array:
     """The column for each row of `scores` `(references, estimates)` that maximises their sum."""
+    return _assign(jnp.asarray(scores, float))
+
+
+@jax.jit  # or each call would compile the algorithm's loops again, and keep them
+def _assign(scores: Array) -> Array:
     from optax.assignment import hungarian_algorithm  # slow to import, and `separate` has no need
 
-    scores = jnp.nan_to_num(jax.lax.stop_gradient(jnp.asarray(scores, float)))
-    rows, columns = hungarian_algorithm(-scores)
+    rows, columns = hungarian_algorithm(-jnp.nan_to_num(jax.lax.stop_gradient(scores)))
     return columns[jnp.argsort(rows)]
 
 

@@ -51,3 +51,9 @@ def test_isr_convolves_filters():
 def test_bad_systems_are_refused(score, systems, message):
     with pytest.raises(InputError, match=message):
         score(*systems)
+
+
+def test_scoring_in_a_loop_compiles_once():
+    metrics.isr(np.eye(2) + 0.1)
+    with jax.no_tracing():
+        assert metrics.isr(np.eye(2) + 1)[0] == pytest.approx(-20 * np.log10(2))
