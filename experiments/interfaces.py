@@ -9,13 +9,13 @@ import itertools
 import multiprocessing
 import resource
 import sys
-import time
 
 import jax
 import numpy as np
 
 import jaxbss
 from experiments.tables import heading, row
+from experiments.timing import timed
 
 
 def mixtures(count: int, channels: int, samples: int, rate: int) -> np.ndarray:
@@ -41,18 +41,14 @@ def measure(method: str, interface: str, size: str, batch: int) -> tuple[float, 
         "vmap": (jax.jit(jax.vmap(separate)), x),
         "grad": (jax.jit(jax.grad(lambda x: abs(separate(x)).mean())), x[0]),
     }[interface]
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        result = jax.block_until_ready(call(argument))
-        times.append(time.perf_counter() - start)
+    first, warm, result = timed(lambda: call(argument), 3)
     if not np.isfinite(result).all():
         raise FloatingPointError(f"{method} through {interface} is not finite")
     host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
     peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)
-    return times[0], float(np.median(times[1:])), peak / 1e9
+    return first, warm, peak / 1e9
 
 
 def main(arguments: list[str] | None = None) -> None:

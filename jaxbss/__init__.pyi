@@ -6,6 +6,9 @@ from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning
 from .methods import METHODS as METHODS
 from .methods.base import Method as Method
+from .methods.decorrelation.direct import decorrelate as decorrelate
+from .methods.decorrelation.method import Decorrelation as Decorrelation
+from .methods.decorrelation.parra_spence import ParraSpence as ParraSpence
 from .methods.spectral.multiscale import Multiscale as Multiscale
 from .methods.spectral.recipes import ILRMA as ILRMA
 from .methods.spectral.recipes import AuxIVA as AuxIVA
@@ -13,5 +16,6 @@ from .methods.spectral.recipes import FastMNMF as FastMNMF
 from .separation import Separation as Separation
 from .separation import Status as Status
 from .separators.base import Separator as Separator
+from .separators.fir import FIRSeparator as FIRSeparator
 from .separators.storage import load as load
 from .separators.storage import save as save

@@ -9,10 +9,11 @@ import numpy as np
 from jaxbss.dsp.sensors import Sensors
 from jaxbss.errors import InputError, SeparationWarning, listed, unknown
 from jaxbss.methods import METHODS
-from jaxbss.methods.base import Method, Setting
+from jaxbss.methods.base import Method, Shape
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
 from jaxbss.separators.base import Separator
+from jaxbss.settings import Setting
 
 SAMPLE_RATE = Setting(float, "Samples per second.", 1e-6, 1e9)
 SOURCES = Setting(int, "How many sources to find.", 1, 32)
@@ -74,11 +75,17 @@ def padded_mask(mask: Any, samples: int, length: int) -> Any:
     return library.pad(mask, (0, length - samples))
 
 
-def check_initial(initial: Any, channels: int, sources: int, sample_rate: float | None) -> None:
+def check_initial(method: Method, initial: Any, shape: Shape) -> None:
     """Refuse a warm start that does not suit the problem."""
+    _, channels, sources, sample_rate = shape
     if not isinstance(initial, Separator):
         raise InputError(
             f"initial must be a separator, such as result.separator, not {type(initial).__name__}."
+        )
+    if not isinstance(initial, method.starts_from):
+        raise InputError(
+            f"{method.name} starts only from a {method.starts_from.__name__}, such as its own "
+            f"result has, not from a {type(initial).__name__}."
         )
     if (initial.channels, len(initial.order)) != (channels, sources):
         raise InputError(
@@ -140,7 +147,7 @@ def concern(result: Separation) -> str | None:
     if result.status == Status.UNIDENTIFIABLE:
         return (
             f"{method.name} cannot identify these sources, so they may still be mixed: "
-            f"{method.assumption}, and two or more are like steady Gaussian noise."
+            f"{method.assumption}."
         )
     if result.status == Status.NOT_CONVERGED:
         return (

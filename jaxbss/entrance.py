@@ -11,12 +11,16 @@ from jax import Array
 
 from jaxbss import checks
 from jaxbss.dsp.sensors import Sensors, inspect_sensors
-from jaxbss.methods.base import Method, Problem, Setting, Shape, random_key
+from jaxbss.methods.base import Method, Problem, Shape, random_key
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
 from jaxbss.separators.base import Separator
+from jaxbss.settings import Setting
 from jaxbss.signals import Recording, centre, padded_length, require_finite, shaped_as_columns, trim
 from jaxbss.solvers.loop import History, Progress
+
+# A program takes up to 2,000 memory mappings on a CPU, and Linux stops a process at 65,530.
+_MOST_PROGRAMS = 16
 
 
 def separate(
@@ -106,16 +110,16 @@ def run(
     sources = sources or rank
     checks.check_sources(method, sources, rank)
     if initial is not None:
-        checks.check_initial(initial, channels, sources, sample_rate)
-    shape = shape._replace(channels=rank, sources=sources)
-    method = method.resolve(shape)
+        checks.check_initial(method, initial, shape._replace(sources=sources))
+    method = method.resolve(shape._replace(channels=rank, sources=sources))
 
-    # Lengths that pad alike share a compilation, so the true one stays out of its key.
-    shape = shape._replace(samples=0)
-    separator, history = _fit(
-        method, recording, kept, sensors, seed, reference, initial, shape, progress
+    fit, finish = _compiled(jax.tree.structure(method), recording.padded.shape, sources, progress)
+    separator, history = fit(
+        method, recording, kept, sensors, seed, initial, rank, sources, progress
     )
-    outcome = _finish(method, recording, kept, sensors, separator, history, sources)
+    outcome = finish(
+        method, recording, kept, sensors, separator, history, reference, rank, sources, sample_rate
+    )
     (separated, separator, status), (costs, iterations, converged) = outcome, history
     result = Separation(
         sources=trim(separated, samples),
@@ -149,7 +153,19 @@ def _inspect(recording: Recording, mask: Array | None) -> tuple[Sensors, Array]:
     return inspect_sensors(recording.normalised()[0], kept), kept
 
 
-@functools.partial(jax.jit, static_argnames=("shape", "progress"))
+@functools.lru_cache(maxsize=_MOST_PROGRAMS)
+def _compiled(*kind: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """`_fit` and `_finish`, jitted anew for each `kind` of call, so that old programs are freed.
+
+    They are apart because the compiler's peak memory follows the size of one program. Only the fit
+    is slow to compile, so all that it can do without is left to the other.
+    """
+    return (
+        jax.jit(functools.partial(_fit), static_argnames=("rank", "sources", "progress")),
+        jax.jit(functools.partial(_finish), static_argnames=("rank", "sources", "sample_rate")),
+    )
+
+
 @jax.default_matmul_precision("highest")
 def _fit(
     method: Method,
@@ -157,35 +173,33 @@ def _fit(
     kept: Array,
     sensors: Sensors,
     seed: Array,
-    reference: Array | None,
     initial: Separator | None,
-    shape: Shape,
+    rank: int,
+    sources: int,
     progress: Progress | None,
 ) -> tuple[Separator, History]:
-    project, restore = sensors.project[: shape.channels], sensors.restore[:, : shape.channels]
-    live = jnp.argmin(sensors.flat | sensors.hiss)
-    reference = live if reference is None else jnp.asarray(reference, live.dtype)
-    fitted = centre(recording.normalised()[0], kept)
+    """The separator of the `rank` independent channels at unit variance."""
+    project, restore = sensors.project[:rank], sensors.restore[:, :rank]
+    signals, gain = recording.normalised()
+    fitted = centre(signals, kept)
     guide = None
     if initial is not None:
-        guide = initial.components(fitted, kept, reference)[initial.order]
+        guide = initial.components(fitted, kept, sensors.first_live)[initial.order]
+        initial = initial.behind(restore, project)
     problem = Problem(
         signals=project @ fitted,
         kept=kept,
         key=random_key(seed),
+        project=project,
+        gain=gain,
+        initial=initial,
         guide=guide,
-        sources=shape.sources,
+        sources=sources,
         progress=progress,
     )
-    separator, history = method.fit(problem)
-    separator = dataclasses.replace(
-        separator.behind(project, restore), reference=reference, sample_rate=shape.sample_rate
-    )
-    return separator, history
+    return method.fit(problem)
 
 
-# Apart from the fit, because the compiler's peak memory follows the size of one program.
-@functools.partial(jax.jit, static_argnames="sources")
 @jax.default_matmul_precision("highest")
 def _finish(
     method: Method,
@@ -194,15 +208,24 @@ def _finish(
     sensors: Sensors,
     separator: Separator,
     history: History,
+    reference: Array | None,
+    rank: int,
     sources: int,
+    sample_rate: float | None,
 ) -> tuple[Array, Separator, Array]:
-    """The sources, loudest first, the separator in that order, and the status."""
+    """The sources, loudest first, the separator of the input in that order, and the status."""
+    live = sensors.first_live
+    separator = dataclasses.replace(
+        separator.behind(sensors.project[:rank], sensors.restore[:, :rank]),
+        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        sample_rate=sample_rate,
+    )
     signals, gain = recording.normalised()
     components = separator.components(signals, recording.valid, separator.reference)
     separator = separator.keeping_loudest(components, sources)
     faults = {
         Status.NOT_CONVERGED: ~history.converged & (method.tolerance > 0),
-        Status.UNIDENTIFIABLE: method.is_ambiguous(components, kept),
+        Status.UNIDENTIFIABLE: method.is_ambiguous(separator, signals, components, kept),
         Status.DIVERGED: ~(jnp.isfinite(components.sum()) & jnp.isfinite(history.costs[-1])),
         Status.RANK_TOO_LOW: (sensors.rank < sources) & (not method.underdetermined),
         Status.NOTHING_TO_SEPARATE: sensors.rank < 2,

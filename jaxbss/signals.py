@@ -120,10 +120,16 @@ def peak_normalise(signals: Array, axis: int | None = None) -> tuple[Array, Arra
     return signals * jax.lax.rsqrt(peak) * jax.lax.rsqrt(peak), peak
 
 
+def first_kept(signals: Array, kept: Array) -> Array:
+    """The first `kept` sample of each of `(channels, samples)`, `(channels, 1)`."""
+    # A sum, since under `vmap` an index becomes a gather that is redone for every sample.
+    return jnp.where(jnp.arange(len(kept)) == jnp.argmax(kept), signals, 0).sum(1, keepdims=True)
+
+
 def centre(signals: Array, kept: Array) -> Array:
     """Remove from `(channels, samples)` the mean of the `kept` samples, and zero the others."""
     # Starting from one of the samples keeps a large offset out of the sum.
-    signals = jnp.where(kept, signals - signals[:, jnp.argmax(kept), None], 0)
+    signals = jnp.where(kept, signals - first_kept(signals, kept), 0)
     return jnp.where(kept, signals - (signals / jnp.maximum(kept.sum(), 1)).sum(1)[:, None], 0)
 
 

@@ -26,6 +26,16 @@ def compilation_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Linux allows a process 65,530 memory mappings, and the tests' own programs add up."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 50_000:
+        import jax
+
+        jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real recordings, which is not part of the project."""

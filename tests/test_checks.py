@@ -140,7 +140,7 @@ def spoilt(value):
         ([[1, 2], [3]], "not a rectangular array"),
         ([["a", "b"]], "real samples"),
         ("meeting.wav", "file name"),
-        (np.tile(X, 17), "at most 32 channels"),
+        (np.tile(X, 17), r"at most \d+ channels, not 34"),
         (np.broadcast_to(np.int8(1), (10**10, 2)), "over the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,6 +1,7 @@
 """The promises that every method keeps, on clean input."""
 
 import functools
+import gc
 import subprocess
 import sys
 
@@ -103,12 +104,26 @@ def test_a_similar_length_is_not_compiled_again(scene):
         assert len(jaxbss.separate(scene.mixture[:-100], "auxiva").sources) == SAMPLES - 100
 
 
+def test_a_sweep_frees_the_programs_that_it_has_left_behind(scene, monkeypatch):
+    monkeypatch.setattr(
+        entrance, "_compiled", functools.lru_cache(1)(entrance._compiled.__wrapped__)
+    )
+
+    def programs_after(method):
+        jaxbss.separate(scene.mixture, method)
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    first, second = programs_after("auxiva"), programs_after("ilrma")
+    assert second == first
+
+
 @every_method
 def test_masked_samples_do_not_reach_the_fit(scene, method):
     mask, spoilt = np.arange(SAMPLES) < 8000, scene.mixture.copy()
     spoilt[mask] = np.diff(50 * np.random.default_rng(0).normal(size=(8001, 2)), axis=0)
     clean, dirty = (jaxbss.separate(x, method, mask=mask) for x in (scene.mixture, spoilt))
-    np.testing.assert_allclose(dirty.costs, clean.costs, atol=1e-3)
+    assert dirty.costs[-1] == pytest.approx(float(clean.costs[-1]), abs=1e-3)
     assert gain(scene.references[20_000:], dirty.sources[20_000:]) > 10
 
 

@@ -84,8 +84,12 @@ def test_a_traced_shape_setting_is_refused(scene):
 def score(method, channels):
     scene = room(channels, channels, samples=4096)
 
+    # Few taps, since a search that is cut short in many is too sensitive for finite differences.
+    brief = {"window": 128, "taps": 4, "iterations": 5, "tolerance": 0}
+    settings = {name: brief[name] for name in jaxbss.METHODS[method].settings() if name in brief}
+
     def of(x):
-        result = jaxbss.separate(x, method, sources=channels, window=128, iterations=5, tolerance=0)
+        result = jaxbss.separate(x, method, sources=channels, **settings)
         return jaxbss.metrics.si_sdr(scene.references, result.sources).mean()
 
     return scene.mixture, jax.jit(jax.value_and_grad(of))

@@ -1,1 +1,6 @@
-"""Pure costs, and the models of sources behind them."""
+"""Costs: pure functions of a separator's parameters and of statistics of the data."""
+
+from jaxbss.costs.decorrelation import Correlations, cross_correlation
+from jaxbss.costs.statistics import correlations
+
+__all__ = ["Correlations", "correlations", "cross_correlation"]

@@ -1,10 +1,12 @@
-"""Control over what XLA fuses on the CPU."""
+"""Control over what XLA fuses, and what it skips."""
 
 import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 
 Arguments = ParamSpec("Arguments")
@@ -28,3 +30,18 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         return set_xla_metadata(result, inlineable="false")
 
     return call
+
+
+def only_if(
+    needed: Array, compute: Callable[[Array], Array], operand: Array, otherwise: Array
+) -> Array:
+    """`compute(operand)` if `needed`. It has no derivative.
+
+    Under `vmap` a `cond` always runs both branches, but a loop is skipped if no member needs it.
+    """
+
+    def once(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Reading the flag stops XLA from lifting the work out of the loop.
+        return jnp.array(False), compute(jnp.where(state[0], operand, 0))
+
+    return jax.lax.while_loop(lambda state: state[0], once, (needed, otherwise))[1]

@@ -125,7 +125,8 @@ def _sum_lanes(lanes: Array) -> Array:
 
 
 @kernel
-def _unpack(packed: Array) -> Array:
+def unpack(packed: Array) -> Array:
+    """Hermitian `(..., size, size, bins)` from the sum of their real and imaginary parts."""
     mirrored = packed.swapaxes(-3, -2)
     return jax.lax.complex((packed + mirrored) / 2, (packed - mirrored) / 2)
 
@@ -180,7 +181,7 @@ class Observations:
         else:
             packed = _sum_lanes(_lane_products(self.products, weights))
         packed = _bins_last(packed)
-        return _unpack(packed.reshape(-1, channels, channels, bins))
+        return unpack(packed.reshape(-1, channels, channels, bins))
 
 
 def analyse(signals: Array, window: int) -> Array:

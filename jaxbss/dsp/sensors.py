@@ -5,17 +5,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.correlations import lagged_products
+from jaxbss.dsp.kernel import only_if
 from jaxbss.dsp.observations import audible_frames
 from jaxbss.dsp.stft import stft
 from jaxbss.pytree import pytree
-from jaxbss.signals import centre, peak_normalise
+from jaxbss.signals import centre, first_kept, peak_normalise
 
 _BLOCK = 256
 # Gaussian noise has a `fluctuation` of 0.006, and speech of more than 0.5.
 STEADY = 0.03
+_INVENTED_FLUCTUATION = 0.5
 # The share of its power that a channel must have to itself: at least, and however coarse its steps.
 _LEAST_SHARE, _AMPLE_SHARE = 1e-6, 1e-2
 _FINEST_STEP = 1e-6
+_GLANCE, _GLANCE_LAGS, _DEVIATIONS = 2048, 8, 7
 
 
 @pytree
@@ -42,6 +46,11 @@ class Sensors:
         """The number of channels that carry something of their own."""
         return (~(self.flat | self.hiss | self.redundant)).sum()
 
+    @property
+    def first_live(self) -> Array:
+        """The first channel that is neither flat nor hiss."""
+        return jnp.argmin(self.flat | self.hiss)
+
 
 def blocks_of(signals: Array, kept: Array, size: int) -> tuple[Array, Array]:
     """Cut `(channels, samples)` into `(channels, blocks, size)`.
@@ -66,6 +75,25 @@ def fluctuation(signals: Array, kept: Array) -> Array:
     # Differences, so that slow rumble does not pass for a change of level.
     energy = (jnp.diff(blocks) ** 2).sum(-1) + 1e-20
     return jnp.log(energy @ shares) - jnp.log(energy) @ shares
+
+
+def two_are_steady(sources: Array, kept: Array) -> Array:
+    """Whether two or more of the fitted `(sources, samples)` are like steady Gaussian noise."""
+    # A fit to steady sources invents some fluctuation, which cancels in their sum.
+    sources = jax.lax.stop_gradient(sources)
+    alone = fluctuation(sources, kept)
+    suspects = alone < _INVENTED_FLUCTUATION
+    together = fluctuation((suspects.astype(sources.dtype) @ sources)[None], kept)[0]
+    return ((suspects.sum() >= 2) & (together < STEADY)) | ((alone < STEADY).sum() >= 2)
+
+
+def _is_correlated(signals: Array) -> Array:
+    """Whether each channel plainly moves with another at the start: a quick proof of coherence."""
+    changes = jnp.diff(signals[:, :_GLANCE])
+    changes *= jax.lax.rsqrt((changes**2).sum(1, keepdims=True) + 1e-30)
+    closest = jnp.abs(lagged_products(changes, _GLANCE_LAGS)).max(-1)
+    chance = jax.lax.rsqrt((changes != 0).sum(1) + 1.0)
+    return (closest * (1 - jnp.eye(len(signals)))).max(1) > _DEVIATIONS * chance
 
 
 def _is_coherent(signals: Array) -> Array:
@@ -102,7 +130,7 @@ def _regress(signals: Array, usable: Array, rounding: Array) -> tuple[Array, Arr
 
 def inspect_sensors(signals: Array, kept: Array) -> Sensors:
     """Judge the `kept` samples of `(channels, samples)`, whatever each channel's gain."""
-    flat = ~(kept & (signals != signals[:, jnp.argmax(kept), None])).any(1)
+    flat = ~(kept & (signals != first_kept(signals, kept))).any(1)
     signals, peak = peak_normalise(jnp.where(flat[:, None], 0, centre(signals, kept)), axis=1)
     steps = jnp.abs(jnp.diff(signals))
     step = jnp.where((steps > _FINEST_STEP) & kept[1:] & kept[:-1], steps, 1).min(1)
@@ -111,8 +139,9 @@ def inspect_sensors(signals: Array, kept: Array) -> Sensors:
     signals = jax.lax.stop_gradient(signals / norm[:, None])
 
     steady = (fluctuation(signals, kept) < STEADY) & ~flat
-    coherent = jax.lax.cond(steady.any(), _is_coherent, lambda _: ~flat, signals)
-    lively = ~flat & (coherent | ~steady)
+    doubtful = steady & ~_is_correlated(signals)
+    coherent = ~doubtful | only_if(doubtful.any(), _is_coherent, signals, ~flat)
+    lively = ~flat & coherent
     hiss = ~flat & ~lively & lively.any()
 
     rounding = jax.lax.stop_gradient((step / norm) ** 2 * count / 12)

@@ -126,3 +126,10 @@ def invert(matrices: Array) -> tuple[Array, Array]:
     augmented = jnp.concatenate([matrices, identity(matrices)], axis=1)
     work, log_determinant = sweep(size, eliminate, (augmented, jnp.zeros_like(matrices[0, 0].real)))
     return work[:, size:], log_determinant
+
+
+def invert_any(matrices: Array) -> tuple[Array, Array]:
+    """`invert` for complex matrices that may be singular. Those get a huge, finite inverse."""
+    size = jax.lax.stop_gradient(jnp.sqrt(dot(matrices, matrices.conj()).real))
+    shift = 3 * jnp.finfo(size.dtype).eps * size[:, None] + 1e-9
+    return invert(matrices + (1 + 1j) * shift * identity(matrices))

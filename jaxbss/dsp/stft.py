@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 OVERLAP = 4
-_SQUARED_WINDOW_SUM = 3 * OVERLAP / 8
+SQUARED_WINDOW_MEAN = 3 / 8
 
 
 def hann(window: int, like: Array) -> np.ndarray:
@@ -52,7 +52,7 @@ def istft(spectra: Array, samples: int) -> Array:
     window = 2 * (bins - 1)
     hop, whole = window // OVERLAP, frames - OVERLAP + 1
     segments = jnp.fft.irfft(spectra.transpose(1, 2, 0), window)
-    taper = (hann(window, segments) / _SQUARED_WINDOW_SUM).reshape(OVERLAP, hop)
+    taper = (hann(window, segments) / (OVERLAP * SQUARED_WINDOW_MEAN)).reshape(OVERLAP, hop)
     parts = segments.reshape(channels, frames, OVERLAP, hop)
     overlapping = [
         parts[:, OVERLAP - 1 - i : OVERLAP - 1 - i + whole, i] * taper[i] for i in range(OVERLAP)

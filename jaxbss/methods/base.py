@@ -2,70 +2,23 @@
 
 import abc
 import dataclasses
-import math
-import numbers
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
-import numpy as np
 from jax import Array
 
+from jaxbss.dsp.stft import OVERLAP
 from jaxbss.errors import InputError, unknown
-from jaxbss.pytree import is_traced, pytree, static
+from jaxbss.pytree import pytree, static
 from jaxbss.separators.base import Separator
+from jaxbss.settings import Setting
 from jaxbss.solvers.loop import History, Progress
-
-
-class Setting(NamedTuple):
-    """What a setting means and allows. Checks, the CLI and the docs all read it from here."""
-
-    kind: type
-    summary: str
-    least: float = -math.inf
-    most: float = math.inf
-    choices: tuple[str, ...] = ()
-
-    def field(self, default: Any) -> Any:
-        """Declare it on a method. Real numbers are leaves; the rest set the compiled program."""
-        metadata = {"setting": self, "static": self.kind is not float}
-        return dataclasses.field(default=default, metadata=metadata)
-
-    def check(self, name: str, value: Any) -> Any:
-        """Return `value` as a plain Python value, or raise an error that says what is allowed."""
-        if self.choices:
-            if not isinstance(value, str) or value not in self.choices:
-                raise unknown(name, value, self.choices)
-            return value
-        if is_traced(value):
-            return value
-        if isinstance(value, np.ndarray | Array) and value.ndim == 0:
-            value = value.item()
-        real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (real and abs(value) < math.inf and self.least <= value <= self.most) or (
-            value != self.kind(value)
-        ):
-            raise InputError(f"{name} must be {self.allowed}, not {value!r}.")
-        return self.kind(value)
-
-    def check_static(self, name: str, value: Any) -> Any:
-        """As `check`, for a value that sets the compiled program."""
-        if is_traced(value):
-            raise InputError(f"{name} sets the compiled program, so it cannot be traced.")
-        return self.check(name, value)
-
-    @property
-    def allowed(self) -> str:
-        """The allowed values in words."""
-        if self.choices:
-            return " or ".join(self.choices)
-        noun = "a whole number" if self.kind is int else "a number"
-        if self.most == math.inf:
-            return f"{noun} of at least {self.least:g}"
-        return f"{noun} from {self.least:.10g} to {self.most:.10g}"
-
 
 ITERATIONS = Setting(int, "The most iterations to run.", 1, 100_000)
 TOLERANCE = Setting(float, "Stop when the cost changes by less; 0 runs every iteration.", 0)
+
+LEAST_SAMPLES = 1024
+MOST_BYTES = 16e9
 
 
 class Shape(NamedTuple):
@@ -84,15 +37,25 @@ class Problem:
     Attributes:
         signals: `(channels, length)`, centred, of unit variance, and zero where not `kept`.
         kept: `(length,)`: which samples are neither padding nor masked.
+        project: `(channels, input channels)`: `signals` is `project @ x / gain`.
+        initial: A separator of `signals` to start from, if any.
         guide: `(sources, length)` estimates to start from, if any.
     """
 
     signals: Array
     kept: Array
     key: Array
+    project: Array
+    gain: Array
+    initial: Separator | None
     guide: Array | None
     sources: int = static()
     progress: Progress | None = static()
+
+    @property
+    def raw_project(self) -> Array:
+        """The matrix that gives `signals` from the input in its own units."""
+        return self.project / self.gain
 
 
 @pytree
@@ -102,6 +65,8 @@ class Method(abc.ABC):
     name: ClassVar[str]
     underdetermined: ClassVar[bool] = False  # whether it can find more sources than channels
     assumption: ClassVar[str]  # what sources must be like for it to tell them apart
+    most_channels: ClassVar[int] = 32
+    starts_from: ClassVar[type] = Separator  # the kind that `initial` must be
 
     iterations: int = ITERATIONS.field(500)
     tolerance: float | Array = TOLERANCE.field(1e-5)
@@ -123,9 +88,25 @@ class Method(abc.ABC):
             checked[name] = None if value is None and default is None else check(name, value)
         return dataclasses.replace(self, **checked)
 
-    @abc.abstractmethod
     def check_size(self, shape: Shape) -> None:
         """Refuse a problem that is too small or too large, before any work is done."""
+        if shape.channels > self.most_channels:
+            raise InputError(
+                f"{self.name} takes at most {self.most_channels} channels, not {shape.channels}. "
+                "Choose some of them."
+            )
+        least = LEAST_SAMPLES * max(1, shape.channels // 4)
+        if shape.samples < least:
+            raise InputError(
+                f"The input is too short to separate: {shape.samples} samples, where "
+                f"{shape.channels} channels need at least {least}."
+            )
+        needed = shape.samples * (16 * shape.channels**2 + 150 * (shape.channels + shape.sources))
+        check_memory(
+            needed,
+            f"Cut the {shape.samples} samples of {shape.channels} channels into parts of at most "
+            f"{int(shape.samples * MOST_BYTES / needed)} samples.",
+        )
 
     @abc.abstractmethod
     def resolve(self, shape: Shape) -> Self:
@@ -136,8 +117,30 @@ class Method(abc.ABC):
         """Fit a separator with at least `problem.sources` components. Pure and traceable."""
 
     @abc.abstractmethod
-    def is_ambiguous(self, sources: Array, kept: Array) -> Array:
-        """Whether two or more of `(sources, length)` break the method's `assumption`."""
+    def is_ambiguous(
+        self, separator: Separator, signals: Array, components: Array, kept: Array
+    ) -> Array:
+        """Whether two or more `components`, found in `signals`, break the `assumption`."""
+
+
+def check_memory(needed: float, remedy: str) -> None:
+    """Refuse a fit whose estimated peak, in bytes, is over the limit."""
+    if needed > MOST_BYTES:
+        raise InputError(
+            f"This fit would take about {needed / 1e9:.0f} GB, over the limit of "
+            f"{MOST_BYTES / 1e9:.0f}. {remedy}"
+        )
+
+
+def check_window(window: int, samples: int) -> None:
+    """Refuse a window that the STFT cannot use."""
+    if window % OVERLAP:
+        raise InputError(f"window must be a multiple of {OVERLAP}, not {window}.")
+    if window > samples:
+        raise InputError(
+            f"A window of {window} samples is longer than the input's {samples}. "
+            "Shorten it, or leave it out."
+        )
 
 
 def random_key(seed: int | Array) -> Array:

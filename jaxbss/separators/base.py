@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -49,6 +50,12 @@ class Separator(abc.ABC):
     @abc.abstractmethod
     def is_consistent(self) -> bool:
         """Whether the arrays' shapes and indices agree, which a damaged file's may not."""
+
+    def indices_are_within(self, components: int) -> bool:
+        """Whether `reference` names a channel, and `order` names some of `components`."""
+        return 0 <= operator.index(self.reference) < self.channels and all(
+            0 <= operator.index(index) < components for index in self.order
+        )
 
     def __call__(self, x: Any) -> Array:
         """Separate `(samples, channels)` into `(samples, sources)`."""

@@ -1,7 +1,6 @@
 """Separators that work on the short-time Fourier transform."""
 
 import dataclasses
-import operator
 from typing import Self
 
 import jax
@@ -77,8 +76,7 @@ class SpectralSeparator(Separator):
             and shared == outputs
             and self.window > 0
             and self.window % OVERLAP == 0
-            and 0 <= operator.index(self.reference) < channels
-            and all(0 <= operator.index(index) < components for index in self.order)
+            and self.indices_are_within(components)
         )
 
 

@@ -13,11 +13,16 @@ from jaxbss.errors import InputError
 from jaxbss.files import PathLike, staged
 from jaxbss.pytree import is_traced
 from jaxbss.separators.base import Separator
+from jaxbss.separators.fir import FIRSeparator
 from jaxbss.separators.spectral import BlendedSeparator, SpectralSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
 MOST_BYTES = 2e9
-_KINDS: dict[str, type[Separator]] = {"spectral": SpectralSeparator, "blended": BlendedSeparator}
+_KINDS: dict[str, type[Separator]] = {
+    "spectral": SpectralSeparator,
+    "blended": BlendedSeparator,
+    "fir": FIRSeparator,
+}
 _HEADER = "header"
 
 

@@ -28,6 +28,7 @@ class _Carry(NamedTuple):
     iteration: Array
     change: Array
     first_judged: Array
+    most: Array
 
 
 def iterate(
@@ -38,21 +39,31 @@ def iterate(
     iterations: int,
     tolerance: float | Array,
     least: int = 0,
+    patience: int | Array | None = None,
+    remaining: Callable[[Data, State], Array] | None = None,
     progress: Progress | None = None,
 ) -> tuple[State, History]:
     """Repeat `state, cost = step(data, state)` until the cost changes by less than `tolerance`.
 
+    If given, `remaining(data, state)` is compared with the tolerance in place of that change.
     It ignores the tolerance for the first `least` steps, and always stops at `iterations` and at a
     cost that is not finite. `step` must take every traced value through `data` or `state`.
+    `patience` is a lower limit than `iterations`, which may be traced.
     Gradients unroll the loop, recomputing inside each step.
     `progress` is called on the host with an estimate of the fraction done.
     """
     dtype = jnp.result_type(float)
     first_judged = jnp.array(max(min(least, iterations - 1), 1))
     start = _Carry(
-        state, jnp.zeros(iterations, dtype), jnp.array(0), jnp.array(jnp.inf, dtype), first_judged
+        state,
+        jnp.zeros(iterations, dtype),
+        jnp.array(0),
+        jnp.array(jnp.inf, dtype),
+        first_judged,
+        jnp.asarray(iterations if patience is None else patience),
     )
-    end = _run(step, progress, data, jnp.asarray(tolerance, dtype), start)
+    advance = functools.partial(_advance, step, remaining)
+    end = _run(advance, progress, data, jnp.asarray(tolerance, dtype), start)
     return end.state, _history(end.costs, end.iteration, end.change < tolerance)
 
 
@@ -77,24 +88,21 @@ def _history(costs: Array, iterations: Array, converged: Array) -> History:
 
 
 def _unfinished(tolerance: Array, carry: _Carry) -> Array:
-    return (carry.iteration < len(carry.costs)) & (carry.change >= tolerance)  # False for NaN
+    return (carry.iteration < carry.most) & (carry.change >= tolerance)  # False for NaN
 
 
-def _advance(step: Callable[..., Any], data: Any, carry: _Carry) -> _Carry:
+def _advance(
+    step: Callable[..., Any], remaining: Callable[..., Array] | None, data: Any, carry: _Carry
+) -> _Carry:
     state, cost = step(data, carry.state)
-    change = jnp.where(
-        carry.iteration >= carry.first_judged,
-        jnp.abs(cost - carry.costs[carry.iteration - 1]),
-        jnp.inf,
-    )
+    if remaining is None:
+        change = jnp.abs(cost - carry.costs[carry.iteration - 1])
+    else:
+        change = remaining(data, state)
+    change = jnp.where(carry.iteration >= carry.first_judged, change, jnp.inf)
     change = jax.lax.stop_gradient(jnp.where(jnp.isfinite(cost), change, jnp.nan))
-    return _Carry(
-        state,
-        carry.costs.at[carry.iteration].set(cost),
-        carry.iteration + 1,
-        change,
-        carry.first_judged,
-    )
+    costs = carry.costs.at[carry.iteration].set(cost)
+    return carry._replace(state=state, costs=costs, iteration=carry.iteration + 1, change=change)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -102,7 +110,7 @@ def _run(
     step: Callable[..., Any], progress: Progress | None, data: Any, tolerance: Array, start: _Carry
 ) -> _Carry:
     def advance(carry: _Carry) -> _Carry:
-        carry = _advance(step, data, carry)
+        carry = step(data, carry)
         if progress is not None:
             # Changes shrink roughly as the inverse square of the iteration.
             settled = jnp.sqrt(tolerance / (carry.change + tolerance / 100))
@@ -133,7 +141,7 @@ def _run_unrolled(
             return jax.lax.scan(once, carry, length=times)[0]
 
         inner = math.isqrt(len(start.costs))
-        stretch = functools.partial(repeat, functools.partial(_advance, step, data), inner)
+        stretch = functools.partial(repeat, functools.partial(step, data), inner)
         return repeat(stretch, math.ceil(len(start.costs) / inner), start)
 
     return jax.jvp(run, primals, tangents)

@@ -13,13 +13,14 @@ from jax import Array
 from jaxbss.costs.source_models import SourceModel
 from jaxbss.dsp import small
 from jaxbss.dsp.observations import Observations, analyse, observe
-from jaxbss.dsp.sensors import STEADY, fluctuation
-from jaxbss.dsp.stft import OVERLAP, nearest_window
+from jaxbss.dsp.sensors import two_are_steady
+from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method, Problem, Setting, Shape
+from jaxbss.methods.base import Method, Problem, Shape, check_window
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.spectral import SpectralSeparator
+from jaxbss.settings import Setting
 from jaxbss.solvers.loop import History, iterate
 from jaxbss.solvers.spatial import UPDATES, Demixing, SpatialUpdate
 
@@ -28,12 +29,11 @@ UPDATE = Setting(
     str, "The spatial update: exact for two channels, else ip.", choices=tuple(UPDATES)
 )
 
+CHANGING_LEVELS = (
+    "their levels must change over time, and two or more are like steady Gaussian noise"
+)
 ASSUMED_RATE = 16_000
-LEAST_SAMPLES = 1024
-MOST_CHANNELS = 32
-MOST_BYTES = 16e9
 _WINDOW_SECONDS, _PLENTY_SECONDS = 0.512, 4
-_INVENTED_FLUCTUATION = 0.5
 _GUIDED_SWEEPS = 6
 _GUIDE_FLOOR = 1e-4
 
@@ -42,7 +42,7 @@ _GUIDE_FLOOR = 1e-4
 class SpectralMethod(Method):
     """A recipe: subclasses say which source model to use."""
 
-    assumption: ClassVar[str] = "their levels must change over time"
+    assumption: ClassVar[str] = CHANGING_LEVELS
     wiener: ClassVar[bool] = False
     plateau: ClassVar[int] = 0  # iterations from a cold start in which a flat cost means nothing
 
@@ -53,34 +53,9 @@ class SpectralMethod(Method):
     def source_model(self, observations: Observations, sources: int, key: Array) -> SourceModel:
         """The model of `sources` sources before it has seen the data."""
 
-    def check_size(self, shape: Shape) -> None:
-        if shape.channels > MOST_CHANNELS:
-            raise InputError(
-                f"Spectral methods take at most {MOST_CHANNELS} channels, not {shape.channels}. "
-                "Choose some of them."
-            )
-        least = LEAST_SAMPLES * max(1, shape.channels // 4)
-        if shape.samples < least:
-            raise InputError(
-                f"The input is too short to separate: {shape.samples} samples, where "
-                f"{shape.channels} channels need at least {least}."
-            )
-        if (needed := working_bytes(shape)) > MOST_BYTES:
-            raise InputError(
-                f"{shape.samples} samples of {shape.channels} channels would take about "
-                f"{needed / 1e9:.0f} GB, over the limit of {MOST_BYTES / 1e9:.0f}. "
-                f"Cut it into parts of at most {int(shape.samples * MOST_BYTES / needed)} samples."
-            )
-
     def resolve(self, shape: Shape) -> Self:
         window = self.window or usual_window(shape)
-        if window % OVERLAP:
-            raise InputError(f"window must be a multiple of {OVERLAP}, not {window}.")
-        if window > shape.samples:
-            raise InputError(
-                f"A window of {window} samples is longer than the input's {shape.samples}. "
-                "Shorten it, or leave it out."
-            )
+        check_window(window, shape.samples)
         update = self.update or ("exact" if shape.channels == 2 else "ip")
         if update == "exact" and shape.channels != 2:
             raise InputError(
@@ -122,13 +97,10 @@ class SpectralMethod(Method):
         )
         return separator, history
 
-    def is_ambiguous(self, sources: Array, kept: Array) -> Array:
-        # A fit to steady sources invents some fluctuation, which cancels in their sum.
-        sources = jax.lax.stop_gradient(sources)
-        alone = fluctuation(sources, kept)
-        suspects = alone < _INVENTED_FLUCTUATION
-        together = fluctuation((suspects.astype(sources.dtype) @ sources)[None], kept)[0]
-        return ((suspects.sum() >= 2) & (together < STEADY)) | ((alone < STEADY).sum() >= 2)
+    def is_ambiguous(
+        self, separator: Separator, signals: Array, components: Array, kept: Array
+    ) -> Array:
+        return two_are_steady(components, kept)
 
 
 def usual_window(shape: Shape) -> int:
@@ -139,11 +111,6 @@ def usual_window(shape: Shape) -> int:
     rate, per_channel = shape.sample_rate or ASSUMED_RATE, shape.samples / shape.channels
     plenty = math.sqrt(min(1, per_channel / (_PLENTY_SECONDS * rate)))
     return nearest_window(min(_WINDOW_SECONDS * rate * plenty, per_channel / 2, WINDOW.most))
-
-
-def working_bytes(shape: Shape) -> float:
-    """An upper estimate of a fit's peak memory."""
-    return shape.samples * (16 * shape.channels**2 + 150 * (shape.channels + shape.sources))
 
 
 def _microphones(observations: Observations) -> Demixing:

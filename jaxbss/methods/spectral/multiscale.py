@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp.stft import nearest_window
-from jaxbss.methods.base import ITERATIONS, TOLERANCE, Problem, Setting
+from jaxbss.methods.base import ITERATIONS, TOLERANCE, Problem
 from jaxbss.methods.spectral.matrix import fit_matrix, prefer_matrix
 from jaxbss.methods.spectral.recipes import FastMNMF
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.spectral import BlendedSeparator
+from jaxbss.settings import Setting
 from jaxbss.solvers.loop import History, chain, share_of
 from jaxbss.solvers.spatial import UPDATES
 

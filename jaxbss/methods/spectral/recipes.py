@@ -6,9 +6,10 @@ from jax import Array
 
 from jaxbss.costs.source_models import Envelope, LowRank, SourceModel, assignment
 from jaxbss.dsp.observations import Observations
-from jaxbss.methods.base import TOLERANCE, Setting
+from jaxbss.methods.base import TOLERANCE
 from jaxbss.methods.spectral.base import SpectralMethod
 from jaxbss.pytree import pytree
+from jaxbss.settings import Setting
 
 MODEL = Setting(
     str, "Distribution of a source's spectrum in a frame.", choices=("laplace", "gauss")

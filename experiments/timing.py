@@ -1,0 +1,26 @@
+"""Time a call."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+
+class Timing(NamedTuple):
+    """Seconds for the first call, the median of the later ones, and what the last returned."""
+
+    first: float
+    warm: float
+    result: Any
+
+
+def timed(call: Callable[[], Any], repeats: int = 5) -> Timing:
+    """Run `call` once, and then `repeats` times more."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        result = jax.block_until_ready(call())
+        times.append(time.perf_counter() - start)
+    return Timing(times[0], float(np.median(times[1:])), result)

@@ -1,0 +1,1 @@
+"""Separation by making the outputs of FIR filters uncorrelated."""
