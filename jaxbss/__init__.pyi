@@ -6,6 +6,8 @@ from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning
 from .methods import METHODS as METHODS
 from .methods.base import Method as Method
+from .methods.deconvolution.recipes import NGA as NGA
+from .methods.deconvolution.recipes import NGALP as NGALP
 from .methods.decorrelation.direct import decorrelate as decorrelate
 from .methods.decorrelation.method import Decorrelation as Decorrelation
 from .methods.decorrelation.parra_spence import ParraSpence as ParraSpence

@@ -8,6 +8,8 @@ import numpy as np
 from jaxbss import scenes
 
 RATE, SAMPLES = 16_000, 48_000
+# For tests that compile anew, which is most of their time: the fullest method of each family.
+FAMILIES = ["multiscale", "decorrelation", "nga-lp"]
 
 
 @functools.cache

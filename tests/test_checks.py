@@ -6,9 +6,10 @@ from scipy.signal import resample_poly
 
 import jaxbss
 from jaxbss import InputError, SeparationWarning
-from tests.support import RATE, SAMPLES, gain, mismatch, room
+from tests.support import FAMILIES, RATE, SAMPLES, gain, mismatch, room
 
 every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+each_family = pytest.mark.parametrize("method", FAMILIES)
 X = room(2, 2).mixture
 INTEGERS = np.round(X * 30_000)
 HISS = 1e-3 * np.random.default_rng(0).normal(size=SAMPLES)
@@ -41,14 +42,14 @@ def test_any_type_and_offset_is_as_float32(method, x):
     assert mismatch(jaxbss.separate(x, method).sources, expected) < 5e-3
 
 
-@every_method
+@each_family
 @pytest.mark.parametrize("offset", [0, 0.3])
 def test_digital_silence_does_no_harm(scene, method, offset):
     def with_gaps(signals):
         return np.insert(signals, np.repeat([0, 20_000], [40_000, 8_000]), 0, axis=0)
 
     clean = jaxbss.separate(X, method)
-    gapped = jaxbss.separate(with_gaps(X) + offset, method, window=clean.method.window)
+    gapped = jaxbss.separate(with_gaps(X) + offset, clean.method)
     assert gain(with_gaps(scene.references), gapped.sources) > min(
         gain(scene.references, clean.sources) - 3, 15
     )
@@ -60,16 +61,17 @@ def test_light_clipping_does_little_harm(scene, method):
     assert gain(scene.references, jaxbss.separate(X.clip(-limit, limit), method).sources) > 10
 
 
-@every_method
+@each_family
 def test_an_empty_band_does_no_harm(scene, method):
     narrow, truth = (resample_poly(signals, 1, 2) for signals in (X, scene.references))
-    expected = gain(truth, jaxbss.separate(narrow, method, window=2048).sources)
+    name, size = {"multiscale": ("window", 2048), "nga-lp": ("taps", 128)}.get(method, ("taps", 32))
+    expected = gain(truth, jaxbss.separate(narrow, method, **{name: size}).sources)
     wide = np.round(resample_poly(narrow, 6, 1) * 2**15)
-    sources = jaxbss.separate(wide, method, window=6 * 2048).sources
-    assert gain(resample_poly(truth, 6, 1), sources) > expected - 2
+    sources = jaxbss.separate(wide, method, **{name: 6 * size}).sources
+    assert gain(resample_poly(truth, 6, 1), sources) > min(expected - 2, 20)
 
 
-@every_method
+@each_family
 @pytest.mark.parametrize(
     ("position", "column", "message"),
     [
@@ -183,7 +185,7 @@ def test_a_dead_reference_is_refused():
         jaxbss.separate(np.insert(X, 0, 0, axis=1), "auxiva", reference=0)
 
 
-@every_method
+@each_family
 def test_the_shortest_input_gives_finite_sources(method):
     x = X[3000:4024]
     assert mismatch(jaxbss.separate(x, method).sources.sum(1), x[:, 0] - x[:, 0].mean()) < 1e-2

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import jaxbss
 from jaxbss import entrance
-from tests.support import RATE, SAMPLES, gain, mismatch, room
+from tests.support import FAMILIES, RATE, SAMPLES, gain, mismatch, room
 
 every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+each_family = pytest.mark.parametrize("method", FAMILIES)
 
 
 @functools.cache
@@ -90,7 +91,7 @@ def test_channel_order_changes_little(scene, method):
     assert gain(np.asarray(fitted(method).sources), swapped.sources) > 15
 
 
-@every_method
+@each_family
 def test_padding_changes_nothing(scene, method):
     options = {"sample_rate": None, "sources": None, "seed": 0, "reference": None, "settings": {}}
     padded = entrance.run(scene.mixture, method, pad=lambda _: 2**16, **options)

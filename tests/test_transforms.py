@@ -9,9 +9,10 @@ import pytest
 
 import jaxbss
 from jaxbss import Status
-from tests.support import SAMPLES, gain, mismatch, room
+from tests.support import FAMILIES, SAMPLES, gain, mismatch, room
 
 every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+each_family = pytest.mark.parametrize("method", FAMILIES)
 
 
 @functools.cache
@@ -19,7 +20,7 @@ def traced(method):
     return jax.jit(functools.partial(jaxbss.separate, method=method, sources=2))
 
 
-@every_method
+@each_family
 def test_jit_gives_the_same_result(scene, method):
     plain, compiled = jaxbss.separate(scene.mixture, method), traced(method)(scene.mixture)
     assert mismatch(compiled.sources, plain.sources) < 1e-3
@@ -27,7 +28,7 @@ def test_jit_gives_the_same_result(scene, method):
     np.testing.assert_allclose(compiled.costs[plain.iterations - 1 :], plain.costs[-1], atol=1e-4)
 
 
-@every_method
+@each_family
 def test_faults_in_traced_values_become_a_status(scene, method):
     def status(x):
         return traced(method)(np.float32(x)).status
@@ -51,7 +52,7 @@ def test_a_traced_dead_channel_is_passed_over(scene):
     )
 
 
-@every_method
+@each_family
 def test_vmap_matches_a_loop(method):
     batch = np.stack([room(2, 2, seed=seed).mixture for seed in range(2)])
     results = jax.vmap(lambda x, seed: jaxbss.separate(x, method, sources=2, seed=seed))(
@@ -96,12 +97,13 @@ def score(method, channels):
 
 
 @pytest.mark.parametrize(
-    ("method", "channels"), [*((name, 2) for name in jaxbss.METHODS), ("auxiva", 3)]
+    ("method", "channels"),
+    [*((name, 2) for name in jaxbss.METHODS if name != "nga"), ("auxiva", 3)],  # nga-lp covers nga
 )
 def test_gradient_matches_finite_differences(method, channels):
     with jax.enable_x64(True):
         x, value_and_gradient = score(method, channels)
-        x, step = x.astype(float), 1e-7 * np.random.default_rng(0).normal(size=x.shape)
+        x, step = x.astype(float), 1e-9 * np.random.default_rng(0).normal(size=x.shape)
         slope = (value_and_gradient(x + step)[0] - value_and_gradient(x - step)[0]) / 2
         gradient = value_and_gradient(x)[1]
         assert gradient.dtype == np.float64

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbss.dsp import small
+
 # Up to this many taps or lags, and entries in all, a DFT is faster as a matrix product.
 _FEW_TERMS, _SMALL_MATRIX = 64, 2**18
 _LEAST_SEGMENT = 4096
@@ -60,18 +62,26 @@ def lags_of(spectra: Array, first: int, count: int) -> Array:
     return jnp.concatenate([circle[..., start : start + count], wrapped], -1)
 
 
+def segments(signals: Array, size: int, hop: int, lead: int) -> Array:
+    """Cut `(channels, samples)` into `(channels, count, size)`, the first from sample `-lead`."""
+    count = -(-signals.shape[1] // hop)
+    tail = max((count - 1) * hop + size - lead - signals.shape[1], 0)
+    padded, starts = jnp.pad(signals, ((0, 0), (lead, tail))), hop * np.arange(count)
+    return jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(padded, at, size, 1), 0, 1)(starts)
+
+
+def mix(responses: Array, spectra: Array) -> Array:
+    """Multiply `(channels, segments, bins)` by `(outputs, channels, bins)`."""
+    return small.add(responses[:, c, None] * spectra[c] for c in range(len(spectra)))
+
+
 def convolve(filters: Array, signals: Array, delay: int = 0) -> Array:
     """Filter `(channels, samples)` by `(outputs, channels, taps)`, whose tap `delay` is lag 0."""
-    (channels, samples), taps = signals.shape, filters.shape[-1]
+    samples, taps = signals.shape[1], filters.shape[-1]
     size = fast_size(min(max(8 * taps, _LEAST_SEGMENT), samples + 2 * taps))
-    hop = size - taps + 1
-    count = -(-samples // hop)
-    padded = jnp.pad(signals, ((0, 0), (taps - 1 - delay, count * hop - samples + delay)))
-    starts = hop * np.arange(count)
-    segments = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(padded, at, size, 1), 0, 1)(starts)
-    spectra, gains = jnp.fft.rfft(segments), response(filters, size)
-    filtered = sum(gains[:, c, None] * spectra[c] for c in range(channels))
-    return jnp.fft.irfft(filtered, size)[..., taps - 1 :].reshape(len(filters), -1)[:, :samples]
+    spectra = jnp.fft.rfft(segments(signals, size, size - taps + 1, taps - 1 - delay))
+    filtered = jnp.fft.irfft(mix(response(filters, size), spectra), size)
+    return filtered[..., taps - 1 :].reshape(len(filters), -1)[:, :samples]
 
 
 def convolve_each(filters: Array, signals: Array, delay: int = 0) -> Array:

@@ -16,22 +16,25 @@ from jaxbss.solvers.spatial import UPDATES, Demixing
 
 _SWEEPS, _REFITS = 20, 8
 _INERTIA = 0.03
-_QUIET_BIN = 0.1  # bins below this share of the mean power count for less in an envelope
 
 
-def follow_envelopes(likelihood: BlockLikelihood, filters: Array) -> tuple[Demixing, Array]:
+def follow_envelopes(
+    likelihood: BlockLikelihood, filters: Array, quiet: float | Array = 0.1
+) -> tuple[Demixing, Array]:
     """AuxIVA on the blocks' whitened spectra, from the outputs of `filters`.
 
-    Also gives each output's weighted covariance, `(outputs, channels, channels, bins)`.
+    Bins below `quiet` times the mean power count for less in an envelope. Also gives each output's
+    weighted covariance, `(outputs, channels, channels, bins)`.
     """
     update = UPDATES["exact" if len(filters) == 2 else "ip"]
     level = small.dot(likelihood.colouring, likelihood.colouring.conj()).real.sum(0)
-    bins = level / (level + _QUIET_BIN * level.mean())
+    bins = level / (level + quiet * level.mean())
 
     def sweep(_: int, state: tuple[Demixing, Array]) -> tuple[Demixing, Array]:
-        powers = likelihood.powers(state[0].unmixing)
-        envelopes = powers @ (bins / bins.sum() / (likelihood.shares @ powers))[..., None]
-        weighted = likelihood.covariances(jnp.broadcast_to(1 / envelopes, powers.shape))
+        rows = state[0].unmixing
+        # The spectra are white, so a row's norm is its output's mean power.
+        weights = bins / bins.sum() / (small.dot(rows, rows.conj()).real + 1e-20)
+        weighted = likelihood.covariances(1 / likelihood.envelopes(rows, weights))
         return update(state[0], weighted), weighted
 
     rows = likelihood.unmixing(filters)

@@ -13,6 +13,7 @@ from jaxbss.solvers.constraints import Constraint
 from jaxbss.solvers.damping import FIRST_DAMPING, damped_step, next_damping
 from jaxbss.solvers.line_search import exact_step
 from jaxbss.solvers.loop import History, Progress, iterate
+from jaxbss.solvers.optimisers import optimiser_step
 
 _TINY = 1e-30
 # A cost that stays this near its lowest for this many steps has met the limit of its precision.
@@ -225,18 +226,12 @@ class Optax(Solver):
         return filters, origin, self.optimiser.init(origin)
 
     def step(self, objective: Objective, point: Point) -> tuple[Array, Any]:
-        import optax
-
         anchor, offset, state = point.memory
 
         def cost(offset: Array) -> Array:
             return objective.correlations.cost(objective.move(anchor, offset))
 
-        value, gradient = jax.value_and_grad(cost)(offset)
-        updates, state = optax.with_extra_args_support(self.optimiser).update(
-            gradient, state, offset, value=value, grad=gradient, value_fn=cost
-        )
-        offset += updates
+        offset, state, _ = optimiser_step(self.optimiser, cost, offset, state)
         return objective.move(anchor, offset), (anchor, offset, state)
 
 

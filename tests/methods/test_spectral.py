@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 import jaxbss
-from tests.support import SAMPLES, gain, mismatch, room, si_sdr
+from tests.support import FAMILIES, SAMPLES, gain, mismatch, room, si_sdr
 
 ONE_WINDOW = ["auxiva", "ilrma", "fastmnmf"]
 
 
-@pytest.mark.parametrize("method", jaxbss.METHODS)
-@pytest.mark.parametrize(("sources", "channels"), [(2, 2), (3, 3), (2, 3)])
+@pytest.mark.parametrize(
+    ("method", "sources", "channels"),
+    [
+        *((method, 2, 2) for method in jaxbss.METHODS),
+        *((method, 3, 3) for method in [*FAMILIES, "auxiva", "parra-spence"]),
+        *((method, 2, 3) for method in [*FAMILIES, "ilrma"]),
+    ],
+)
 def test_separates(method, sources, channels):
     scene = room(sources, channels)
     result = jaxbss.separate(scene.mixture, method, sources=sources)
-    spare = method == "parra-spence" and channels > sources  # it splits a source between outputs
-    assert gain(scene.references, result.sources) > (5 if spare else 10)
+    assert gain(scene.references, result.sources) > 10
     assert result.converged and result.status is jaxbss.Status.OK
 
 

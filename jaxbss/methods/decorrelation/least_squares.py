@@ -13,19 +13,17 @@ from jaxbss.costs.statistics import Sums
 from jaxbss.dsp import fir
 from jaxbss.dsp.correlations import predictor
 from jaxbss.methods.base import Problem
-from jaxbss.settings import Alternative, Setting
+from jaxbss.settings import Setting
 from jaxbss.solvers.constraints import Constraint, FixedTaps, UnitRows
 from jaxbss.solvers.loop import History
+from jaxbss.solvers.optimisers import OPTIMISER
 from jaxbss.solvers.squares import SOLVERS, Objective, descend, solver_for
 
 SOLVER = Setting(
     str,
     "How a sum of squares is minimised.",
     choices=tuple(SOLVERS),
-    other=Alternative(
-        "an optax optimiser",
-        lambda value: value if hasattr(value, "init") and hasattr(value, "update") else None,
-    ),
+    other=OPTIMISER,
 )
 
 _REWEIGHTINGS = 3

@@ -87,7 +87,7 @@ class ParraSpence(FilterMethod):
             if problem.initial is None:
                 first = _aligned(likelihood, first, delay)
             powers = jnp.abs(noisy.between(first, first).real)
-            powers += _QUIET * (likelihood.shares @ powers.swapaxes(0, 1)) + 1e-12
+            powers += _QUIET * likelihood.mean(powers) + 1e-12
             left, right = np.triu_indices(len(first), 1)
             weights = jax.lax.rsqrt(powers[:, left]) * jax.lax.rsqrt(powers[:, right])
         else:

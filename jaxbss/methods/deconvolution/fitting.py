@@ -1,0 +1,142 @@
+"""Choose a start by likelihood, and run a natural-gradient solver from it."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbss.costs import ggd
+from jaxbss.costs.block_likelihood import BlockLikelihood
+from jaxbss.dsp import fir, small
+from jaxbss.dsp.prediction import levinson
+from jaxbss.dsp.stft import nearest_window
+from jaxbss.methods.base import Problem
+from jaxbss.methods.envelopes import fit_filters, follow_envelopes, responses_of
+from jaxbss.solvers import natural
+from jaxbss.solvers.loop import History, iterate
+from jaxbss.solvers.natural import Estimate, Mixture
+
+_LEAST_WINDOW, _WINDOW_PER_TAP, _BLOCKS = 256, 2, 64
+# Envelopes of nearly all bins, then of the loud ones. The two seldom swap bands on the same input.
+_QUIET_BINS = 0.03, 2.0
+_FEW_TAPS = 12
+_FAINT = 1e-2
+
+
+class Prediction(NamedTuple):
+    """Linear prediction of the first outputs. An `order` of 0 is none."""
+
+    order: int
+    shared: bool
+
+
+class Plan(NamedTuple):
+    """The settings of `NGA`, all chosen."""
+
+    iterations: int
+    tolerance: float | Array
+    shape: float | Array
+    adapt: bool
+    solver: Any
+    step: float | Array
+    several_starts: bool
+    prediction: Prediction
+
+
+def fit(plan: Plan, problem: Problem, first: Array) -> tuple[Array, History]:
+    """Filters like `first`, whose outputs have unit variance."""
+    taps = first.shape[-1]
+    mixture = Mixture.of(problem.signals, problem.kept, taps)
+    shapes = jnp.full(len(first), plan.shape, first.dtype)
+    if problem.initial is not None:
+        start = first
+    elif plan.several_starts:
+        start = _likeliest_start(plan, problem, mixture, first, shapes)
+    else:
+        start = predicted(plan.prediction, mixture, first)
+
+    at = natural.standardised(mixture, natural.at_rest(mixture, start, shapes), plan.adapt)[0]
+    data: Any = mixture
+    if plan.solver == "batch":
+        step = functools.partial(natural.batch_step, plan.adapt)
+    elif plan.solver == "block":
+        step = functools.partial(natural.block_pass, plan.adapt)
+        data = mixture, natural.frames_of(problem.signals, taps), plan.step
+        at = at._replace(memory=at.remaining)
+    else:
+        step = functools.partial(natural.optax_step, plan.solver, plan.adapt)
+        at = at._replace(memory=(plan.solver.init(at.filters), at.remaining))
+    at, history = iterate(
+        step,
+        data,
+        at,
+        iterations=plan.iterations,
+        tolerance=plan.tolerance,
+        remaining=lambda _, at: at.remaining,
+        progress=problem.progress,
+    )
+    return natural.standardised(mixture, at, False)[0].filters, history
+
+
+def predicted(prediction: Prediction, mixture: Mixture, filters: Array) -> Array:
+    """`filters`, each row followed by the prediction-error filter of its output.
+
+    The natural gradient's steps depend only on the outputs. So to start from the identity with the
+    predictors in it is to filter the channels, adapt, and fold the predictors back.
+    """
+    if not prediction.order:
+        return filters
+    responses = mixture.on_grid(filters)
+    powers = mixture.output_spectra(responses)
+    powers /= powers.mean(1, keepdims=True)
+    # Raising a band that holds no source would only drown the outputs in its rounding noise.
+    powers += 1 - mixture.filled
+    if prediction.shared:
+        powers = powers.sum(0, keepdims=True)
+    predictors = levinson(fir.lags_of(powers, 0, prediction.order + 1))[0]
+    responses *= fir.response(predictors, 2 * (responses.shape[-1] - 1))[:, None]
+    return natural.centred_taps(responses, filters.shape[-1])
+
+
+def _likeliest_start(
+    plan: Plan, problem: Problem, mixture: Mixture, identity: Array, shapes: Array
+) -> Array:
+    """The identity, or long or short filters fitted to a separation of each frequency."""
+    count, _, taps = identity.shape
+    window = nearest_window(max(_LEAST_WINDOW, _WINDOW_PER_TAP * taps))
+    blocks = BlockLikelihood.of(problem.signals, problem.kept, window, _BLOCKS)
+    few = min(_FEW_TAPS, taps - taps // 2)
+
+    def cost_of(filters: Array) -> Array:
+        return _whitened_cost(mixture, natural.at_rest(mixture, filters, shapes))
+
+    def compete(leader: tuple[Array, Array], quiet: Array) -> tuple[tuple[Array, Array], None]:
+        demixing, weighted = follow_envelopes(blocks, identity, quiet)
+        unmixing, mixing, _ = responses_of(blocks, demixing)
+        # Each output as its own channel hears it, which is a smooth choice of phase.
+        rows = unmixing * jnp.diagonal(mixing).T[:, None]
+        norms = small.dot(rows, rows.conj()).real + 1e-20
+        rows *= ((norms + _FAINT * jnp.exp(jnp.log(norms).mean(1, keepdims=True))) ** -0.5)[:, None]
+        short = fit_filters(blocks, weighted, fir.identity(count, few, identity))
+        short = jnp.pad(short, ((0, 0), (0, 0), (taps // 2, taps - taps // 2 - few)))
+        entries = jnp.stack([natural.centred_taps(rows, taps), short])
+        costs = jnp.append(jax.lax.map(cost_of, entries), leader[1])
+        best = jnp.nanargmin(costs)
+        return (jnp.concatenate([entries, leader[0][None]])[best], costs[best]), None
+
+    best = jax.lax.scan(
+        compete, (identity, cost_of(identity)), jnp.array(_QUIET_BINS, identity.dtype)
+    )[0][0]
+    return predicted(plan.prediction, mixture, best)
+
+
+def _whitened_cost(mixture: Mixture, at: Estimate) -> Array:
+    """The cost once the outputs are white, so that a start's colouring is not held against it."""
+    at = jax.lax.stop_gradient(at)
+    responses = mixture.on_grid(at.filters)
+    responses *= jax.lax.rsqrt(mixture.output_spectra(responses))[:, None]
+    white = at._replace(filters=natural.centred_taps(responses, 2 * at.filters.shape[-1]))
+    white, _, outputs = natural.standardised(mixture, white, False)
+    return mixture.cost(white.filters, ggd.surprise(outputs, at.shapes[:, None], natural.SMOOTHING))
