@@ -58,7 +58,12 @@ def test_commands(cli, page):
         assert (code, err) == (0, "") and out, command
 
 
-def test_the_methods_page_names_every_method_and_setting():
-    page = (ROOT / "docs" / "methods.md").read_text("utf-8")
+def test_the_pages_name_every_method_and_setting():
+    def first_cells(*pages):
+        text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
+        return " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
+
+    settings = first_cells("methods", "decorrelation", "deconvolution")
     for name, method in jaxbss.METHODS.items():
-        assert all(f"| `{word}` |" in page for word in (name, *method.settings()))
+        assert f"`{name}`" in first_cells("methods")
+        assert all(f"`{setting}`" in settings for setting in method.settings())

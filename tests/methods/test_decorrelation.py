@@ -7,7 +7,7 @@ import jaxbss
 from experiments.thesis import fits, scenes
 from experiments.thesis.chapter4 import BFGS, PUBLISHED
 from jaxbss.scenes import convolutive
-from tests.support import gain, mismatch, si_sdr
+from tests.support import gain, mismatch, room, si_sdr
 
 AR = scenes.autoregressive(np.random.default_rng(1))
 
@@ -127,6 +127,11 @@ def test_parra_and_spences_own_form_separates_weak_crosstalk(random):
     result = jaxbss.separate(scene.mixture, "parra-spence", **settings)
     assert gain(scene.references, result.sources) > 10
     assert result.separator.filters.shape == (2, 2, 64)
+
+
+def test_parra_spence_refuses_spare_channels():
+    with pytest.raises(jaxbss.InputError, match="a source for each of the 3 channels"):
+        jaxbss.separate(room(2, 3).mixture, "parra-spence", sources=2)
 
 
 @pytest.mark.parametrize(

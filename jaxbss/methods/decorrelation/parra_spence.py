@@ -54,7 +54,7 @@ class ParraSpence(FilterMethod):
     assumption: ClassVar[str] = CHANGING_LEVELS
 
     iterations: int = ITERATIONS.field(1000)
-    tolerance: float | Array = TOLERANCE.field(5e-2)
+    tolerance: float | Array = TOLERANCE.field(0.1)
     window: int | None = WINDOW.field(None)
     taps: int | None = statistics.TAPS.field(None)
     blocks: int = statistics.BLOCKS.field(32)
@@ -66,6 +66,11 @@ class ParraSpence(FilterMethod):
         statistics.check_noise_channels(self.noise, shape.channels)
 
     def resolve(self, shape: Shape) -> Self:
+        if max(shape.sources, 2) < shape.channels:
+            raise InputError(
+                f"parra-spence needs a source for each of the {shape.channels} channels, and would "
+                f"split the {shape.sources} among them. Give it fewer channels, or use ilrma."
+            )
         window = self.window or (
             nearest_window(4 * self.taps) if self.taps else usual_window(shape)
         )
@@ -90,6 +95,10 @@ class ParraSpence(FilterMethod):
             powers += _QUIET * likelihood.mean(powers) + 1e-12
             left, right = np.triu_indices(len(first), 1)
             weights = jax.lax.rsqrt(powers[:, left]) * jax.lax.rsqrt(powers[:, right])
+            # The cost then curves alike in every bin, which the solver needs to converge soon.
+            own = jnp.abs(jnp.diagonal(noisy.spectra, axis1=1, axis2=2).real).swapaxes(1, 2)
+            bend = powers[:, left] * own[:, left] + powers[:, right] * own[:, right]
+            weights *= likelihood.mean(weights * bend * weights + 1e-12) ** -0.5
         else:
             level = jnp.sqrt(small.power(noisy.spectra).sum((0, 1, 2)) + 1e-24)
             weights = 1 / (level + _QUIET * level.mean())
