@@ -7,15 +7,13 @@ import argparse
 import concurrent.futures
 import itertools
 import multiprocessing
-import resource
-import sys
 
 import jax
 import numpy as np
 
 import jaxbss
 from experiments.tables import heading, row
-from experiments.timing import timed
+from experiments.timing import peak_bytes, timed
 
 
 def mixtures(count: int, channels: int, samples: int, rate: int) -> np.ndarray:
@@ -44,11 +42,7 @@ def measure(method: str, interface: str, size: str, batch: int) -> tuple[float, 
     first, warm, result = timed(lambda: call(argument), 3)
     if not np.isfinite(result).all():
         raise FloatingPointError(f"{method} through {interface} is not finite")
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)
-    return first, warm, peak / 1e9
+    return first, warm, peak_bytes() / 1e9
 
 
 def main(arguments: list[str] | None = None) -> None:

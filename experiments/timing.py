@@ -1,5 +1,7 @@
-"""Time a call."""
+"""Measure time and memory."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,3 +26,10 @@ def timed(call: Callable[[], Any], repeats: int = 5) -> Timing:
         result = jax.block_until_ready(call())
         times.append(time.perf_counter() - start)
     return Timing(times[0], float(np.median(times[1:])), result)
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held on JAX's default device."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)

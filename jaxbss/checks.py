@@ -132,10 +132,15 @@ def check_sensors(sensors: Sensors, reference: int | None) -> None:
 
 def check_result(result: Separation) -> None:
     """Say so if the fit cannot be trusted."""
+    if result.status == Status.DIVERGED and result.method.has_users_steps:
+        raise InputError(
+            f"{result.method.name} diverged after {result.iterations} iterations. Lower the "
+            "solver's step or learning rate, or leave solver out."
+        )
     if result.status == Status.DIVERGED:
         raise FloatingPointError(
             f"{result.method.name} diverged after {result.iterations} iterations. This is a fault "
-            "in jaxbss: please report it with the input. Another method or window may work."
+            "in jaxbss: please report it with the input. Another method may work."
         )
     if message := concern(result):
         warnings.warn(message, SeparationWarning, stacklevel=_CALLER)

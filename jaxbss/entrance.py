@@ -98,6 +98,7 @@ def run(
     method.check_size(shape)
 
     recording = Recording.of(require_finite(columns), pad(samples))
+    method.check_values(columns)
     if mask is not None:
         mask = checks.padded_mask(mask, samples, recording.padded.shape[1])
         if not is_traced(mask):

@@ -41,7 +41,8 @@ class Setting(NamedTuple):
             return accepted
         if self.choices:
             if not isinstance(value, str) or value not in self.choices:
-                raise unknown(name, value, self.choices)
+                other = f" Python also takes {self.other.description}." if self.other else ""
+                raise InputError(f"{unknown(name, value, self.choices)}{other}")
             return value
         if is_traced(value):
             return value

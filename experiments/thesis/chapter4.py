@@ -115,7 +115,7 @@ def audio(study: Study) -> None:
         separated = fits.outputs(path[-1], scalar.mixture)
         drawing.waveforms(axes, source=sources, mixture=scalar.mixture, output=separated)
     path, costs = fits.path(first_order, 2, 15, 15)
-    with study.figure("4.6", "the off-diagonal terms vanish within 15 iterations.") as axes:
+    with study.figure("4.6", "the off-diagonal terms vanish.") as axes:
         drawing.evolution(axes, path, first_order)
     with study.figure("4.7", "the cost falls steeply.") as axes:
         axes[0, 0].semilogy(costs, "o-")

@@ -69,7 +69,7 @@ def blocks(study: Study) -> None:
         drawing.waveforms(axes, source=scenes.dry(repeats[0]))
     with study.figure("6.5", "the mixtures.", 1, 2) as axes:
         drawing.waveforms(axes, mixture=x)
-    with study.figure("6.6", "only the 5-block mean lies on the mixing taps.", 1, 2) as axes:
+    with study.figure("6.6", "5 blocks come markedly closer than 1.", 1, 2) as axes:
         drawing.cross_taps(axes, scenes.TABLE_4_1, one_block=means[0], five_blocks=means[1])
     with study.figure("6.7", "5 blocks recover the sources.", 2, 2) as axes:
         first, second = (fits.outputs(mean, x) for mean in means)
@@ -81,7 +81,7 @@ def blocks(study: Study) -> None:
         ends = [two(scene._replace(mixture=scene.mixture[times])) for scene in repeats]
         variances.append(np.var(ends, 0)[[0, 1], [1, 0]].mean(-1))
     with study.figure("6.8", "the variance is least for blocks of about 3,000.") as axes:
-        axes[0, 0].plot(lengths, variances, "o-", label=["w12", "w21"])
+        axes[0, 0].semilogy(lengths, variances, "o-", label=["w12", "w21"])
         axes[0, 0].set(xlabel="Length of each of 2 blocks", ylabel="Variance of the taps")
         axes[0, 0].legend()
 

@@ -10,7 +10,7 @@ import jaxbss
 from experiments.reproduction import Study
 from experiments.thesis import baseline, fits, scenes
 from experiments.thesis.chapter4 import PUBLISHED
-from experiments.timing import timed
+from experiments.timing import peak_bytes, timed
 
 
 def speed(study: Study) -> None:
@@ -45,7 +45,7 @@ def speed(study: Study) -> None:
 def scaling(study: Study) -> None:
     """Speed: an iteration against the length of the signal
 
-    2 x 2, 5 taps, generated talkers. Milliseconds: the slope between 200 and 1,200 iterations.
+    2 x 2, 5 taps, generated talkers. Milliseconds: the slope between a short and a long fit.
     """
     rows = []
     for samples in (100_000, 1_000_000):
@@ -53,14 +53,27 @@ def scaling(study: Study) -> None:
         x = np.float32(jaxbss.scenes.convolutive(sources, scenes.TABLE_4_1).mixture)
         fit = functools.partial(jaxbss.separate, x, "decorrelation", taps=5, tolerance=0)
         cells = []
-        for settings in ({"solver": "bfgs"}, {}):
+        for settings, more in (({"solver": "bfgs"}, 50_000), ({}, 2000)):
             short, long = (
                 timed(functools.partial(fit, iterations=count, **settings)).warm
-                for count in (200, 1200)
+                for count in (200, 200 + more)
             )
-            cells.append(f"{long - short:.3f}")
+            cells.append(f"{1000 * (long - short) / more:.3f}")
         rows.append([samples, *cells])
     study.table(["Samples", "Thesis", "Default"], rows)
 
 
-ALL = [speed, scaling]
+def long_filters(study: Study) -> None:
+    """Speed: the default with 256 taps
+
+    10 s of two talkers at 16 kHz, through 256 cross taps uniform in ±0.06. The memory is the whole
+    process's, so run this one alone.
+    """
+    sources = scenes.clips(study.data, study.random, "ss", 160_000, 16_000)
+    scene = jaxbss.scenes.convolutive(sources, scenes.random_filters(study.random, 2, 256, 0.06))
+    run = timed(functools.partial(fits.default(256), scene))
+    row = [fits.quality(run.result, scene), run.first, f"{run.warm:.2f}", peak_bytes() / 1e9]
+    study.table(["Quality", "First s", "Warm s", "Peak GB"], [row])
+
+
+ALL = [speed, scaling, long_filters]

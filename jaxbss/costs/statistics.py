@@ -38,9 +38,10 @@ SEGMENTATION = Setting(
 )
 NOISE = Setting(
     float,
-    "Sensor noise to subtract: its variance, one per channel, or a stretch of noise alone.",
+    "The variance of sensor noise, to subtract if given. Python also takes an array of them, or a "
+    "stretch of noise.",
     0,
-    other=Alternative("an array", _noise_array),
+    other=Alternative("(in Python) an array", _noise_array),
 )
 FRAME = Setting(int, "The length of a frame in samples, a multiple of 4.", 16, 2**18)
 
@@ -124,6 +125,19 @@ def check_noise_channels(noise: Any, channels: int) -> None:
         )
 
 
+def check_noise_level(noise: Any, columns: Any) -> None:
+    """Refuse noise that would leave nothing of a channel of `(samples, channels)`."""
+    if noise is None or is_traced((noise, columns)):
+        return
+    stated = np.var(noise, 0, float) if np.ndim(noise) == 2 else np.asarray(noise, float)
+    stated, found = np.broadcast_arrays(stated, np.var(columns, 0, float))
+    for channel in np.flatnonzero((stated >= found) & (found > 0)):
+        raise InputError(
+            f"noise has a variance of {stated[channel]:.3g} in channel {channel}, where the whole "
+            f"input has {found[channel]:.3g}. Give a variance, in the input's units."
+        )
+
+
 def check_noise_length(noise: Any, reach: int) -> None:
     """Refuse a stretch of noise that is too short for the lags."""
     if np.ndim(noise) == 2 and len(noise) <= 2 * reach:
@@ -169,9 +183,12 @@ def correlations(
     segmentation = SEGMENTATION.check("segmentation", segmentation)
     noise = None if noise is None else NOISE.check("noise", noise)
     samples, channels = columns.shape
+    if channels > samples:
+        raise InputError(f"x has shape {columns.shape}. Transpose it to (samples, channels).")
     check_reach(samples, blocks, lags + taps - 1, None if segmentation == "equal" else window)
     check_noise_channels(noise, channels)
     check_noise_length(noise, lags + taps - 1)
+    check_noise_level(noise, columns)
     recording = Recording.of(columns, padded_length(samples))
     return _reduce(recording, noise, taps, lags, blocks, segmentation, window)
 

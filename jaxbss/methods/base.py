@@ -108,6 +108,14 @@ class Method(abc.ABC):
             f"{int(shape.samples * MOST_BYTES / needed)} samples.",
         )
 
+    def check_values(self, columns: Any) -> None:  # noqa: B027
+        """Refuse settings that contradict the finite `(samples, channels)` input."""
+
+    @property
+    def has_users_steps(self) -> bool:
+        """Whether the user sets the size of its steps, and so can make it diverge."""
+        return False
+
     @abc.abstractmethod
     def resolve(self, shape: Shape) -> Self:
         """Choose the settings that were left open, and refuse those that do not suit `shape`."""

@@ -28,9 +28,9 @@ class FilterMethod(Method):
         after = taps - before - initial.unmixing.shape[-1]
         if len(initial.unmixing) != count or min(before, after) < 0:
             raise InputError(
-                f"initial has {len(initial.unmixing)} filters a row, of "
-                f"{initial.unmixing.shape[-1]} taps with lag 0 at tap {initial.delay}. They do not "
-                f"fit in {count} of {taps} taps with lag 0 at tap {delay}."
+                f"initial has filters of shape {initial.unmixing.shape} with lag 0 at tap "
+                f"{initial.delay}, which do not fit in this method's {(count, count, taps)} with "
+                f"lag 0 at tap {delay}. Raise taps, or start from another separator."
             )
         filters = jnp.einsum("okt,kc->oct", initial.unmixing, initial.project)
         return jnp.pad(unit_rows(filters), ((0, 0), (0, 0), (before, after)))

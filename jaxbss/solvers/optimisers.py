@@ -9,7 +9,7 @@ from jax import Array
 from jaxbss.settings import Alternative
 
 OPTIMISER = Alternative(
-    "an optax optimiser",
+    "an optax optimiser, such as optax.adam(1e-2)",
     lambda value: value if hasattr(value, "init") and hasattr(value, "update") else None,
 )
 

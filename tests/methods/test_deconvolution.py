@@ -115,6 +115,7 @@ def test_short_causal_filters_start_long_two_sided_ones():
         ({"taps": 30, "solver": "block"}, "multiple of 4"),
         ({"taps": 8000}, "too short for 8000 taps"),
         ({"shape": 0}, "shape must be a number from 0.1 to 10"),
+        ({"solver": "block", "step": 1}, "diverged.*Lower the solver's step"),
         ({"solver": "blok"}, "Did you mean 'block'"),
     ],
 )

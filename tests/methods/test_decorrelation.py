@@ -103,7 +103,7 @@ def test_a_warm_start_keeps_its_filters():
     options = {"taps": 5, "constraint": "diagonal", "initial": cold.separator}
     warm = jaxbss.separate(AR.mixture, "decorrelation", **options)
     assert warm.iterations <= 3 and mismatch(warm.separator.filters, cold.separator.filters) < 1e-2
-    with pytest.raises(jaxbss.InputError, match=r"of 5 taps.*do not fit in 2 of 3 taps"):
+    with pytest.raises(jaxbss.InputError, match=r"\(2, 2, 5\).*do not fit.*\(2, 2, 3\)"):
         jaxbss.separate(AR.mixture, "decorrelation", **options | {"taps": 3})
 
 
@@ -144,6 +144,9 @@ def test_parra_spence_refuses_spare_channels():
         ("decorrelation", {"weighting": "likelihood", "solver": "lm"}, "cannot use this solver"),
         ("decorrelation", {"weighting": "likelihood", "noise": 1}, "cannot use this noise"),
         ("decorrelation", {"noise": np.ones(3)}, r"noise has shape \(3,\)"),
+        ("decorrelation", {"noise": 1e3}, "variance of 1e.03 in channel 0, where the whole input"),
+        ("parra-spence", {"noise": 2 * AR.mixture}, "where the whole input has"),
+        ("decorrelation", {"solver": "adam"}, r"also takes an optax optimiser"),
         ("parra-spence", {"taps": 600, "window": 1024}, "at most half the window"),
     ],
 )

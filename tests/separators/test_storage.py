@@ -53,7 +53,7 @@ def test_a_foreign_or_damaged_file_is_refused(saved, changes, message):
         jaxbss.load(saved)
 
 
-@pytest.mark.parametrize("kind", ["linear", "wiener", "blended"])
+@pytest.mark.parametrize("kind", ["linear", "wiener", "blended", "fir"])
 def test_files_of_format_version_1_separate_as_they_did(kind):
     folder = Path(__file__).with_name("version_1")
     with np.load(folder / "signals.npz") as signals:

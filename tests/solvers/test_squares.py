@@ -91,3 +91,8 @@ def test_a_start_picks_the_swapped_minimum():
     ends = jax.vmap(lambda start: jaxbss.decorrelate(reduced(x, 1), start)[0])(starts)
     expected = [scenes.unit_diagonal(-0.7, 0.8), scenes.unit_diagonal(1 / 0.8, -1 / 0.7)]
     assert mismatch(ends, expected) < 0.02
+
+
+def test_the_power_constraint_survives_correlations_that_are_not_positive():
+    denoised = jaxbss.costs.correlations(X, taps=5, lags=8, noise=0.1 * X.var())
+    assert np.isfinite(jaxbss.decorrelate(denoised, constraint="power", iterations=1)[0]).all()

@@ -71,6 +71,10 @@ class NGA(FilterMethod):
     step: float | Array = STEP.field(1e-3)
     start: str | None = START.field(None)
 
+    @property
+    def has_users_steps(self) -> bool:
+        return self.solver != "batch"
+
     def resolve(self, shape: Shape) -> Self:
         paper = self.solver == "block"
         taps = self.taps or min(_MOST_USUAL_TAPS, nearest_window(shape.samples / _SAMPLES_PER_TAP))

@@ -132,5 +132,8 @@ def constraint_named(name: str | None, by_lag: Array, taps: int) -> Constraint:
     if name == "norm":
         return UnitRows(metric=jnp.eye(len(by_lag) * taps, dtype=by_lag.dtype))
     if name == "power":
-        return UnitRows(metric=fir.block_toeplitz(by_lag, taps))
+        # Unbiased or denoised correlations can give some filters a negative power.
+        metric = fir.block_toeplitz(by_lag, taps)
+        deficit = jnp.maximum(-jnp.linalg.eigvalsh(metric)[0], 0)
+        return UnitRows(metric=metric + 2 * deficit * jnp.eye(len(metric), dtype=metric.dtype))
     return FixedTaps(whole=name == "diagonal", delay=0)

@@ -83,6 +83,13 @@ class Decorrelation(FilterMethod):
                 "long, use parra-spence or multiscale."
             )
 
+    def check_values(self, columns: Any) -> None:
+        statistics.check_noise_level(self.noise, columns)
+
+    @property
+    def has_users_steps(self) -> bool:
+        return not isinstance(self.solver, str | None)
+
     def resolve(self, shape: Shape) -> Self:
         samples, channels, weighting = shape.samples, shape.channels, self._weighting()
         taps = self.taps or _power_of_two(
@@ -90,9 +97,8 @@ class Decorrelation(FilterMethod):
         )
         lags = self.lags
         if lags is None:
-            lags = least_squares.usual_lags(taps) + _WEIGHTED_LAGS * (
-                weighting == "optimal" and self.noise is None
-            )
+            wider = weighting == "optimal" and self.noise is None
+            lags = least_squares.usual_lags(taps) + wider * _WEIGHTED_LAGS
         window = self.window or nearest_window(
             max(min(max(_USUAL_WINDOW, 16 * taps), samples / _WINDOWS_PER_INPUT), 6 * taps)
         )

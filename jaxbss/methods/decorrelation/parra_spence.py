@@ -65,6 +65,9 @@ class ParraSpence(FilterMethod):
         super().check_size(shape)
         statistics.check_noise_channels(self.noise, shape.channels)
 
+    def check_values(self, columns: Any) -> None:
+        statistics.check_noise_level(self.noise, columns)
+
     def resolve(self, shape: Shape) -> Self:
         if max(shape.sources, 2) < shape.channels:
             raise InputError(
