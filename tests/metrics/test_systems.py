@@ -56,4 +56,5 @@ def test_bad_systems_are_refused(score, systems, message):
 def test_scoring_in_a_loop_compiles_once():
     metrics.isr(np.eye(2) + 0.1)
     with jax.no_tracing():
-        assert metrics.isr(np.eye(2) + 1)[0] == pytest.approx(-20 * np.log10(2))
+        ratios = metrics.isr(np.eye(2) + 1)
+    assert ratios[0] == pytest.approx(-20 * np.log10(2))

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbss.costs import ggd
 from jaxbss.costs.block_likelihood import BlockLikelihood
+from jaxbss.costs.mixture import Mixture, centred_taps
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.stft import nearest_window
@@ -16,7 +17,7 @@ from jaxbss.methods.base import Problem
 from jaxbss.methods.envelopes import fit_filters, follow_envelopes, responses_of
 from jaxbss.solvers import natural
 from jaxbss.solvers.loop import History, iterate
-from jaxbss.solvers.natural import Estimate, Mixture
+from jaxbss.solvers.natural import Estimate
 
 _LEAST_WINDOW, _WINDOW_PER_TAP, _BLOCKS = 256, 2, 64
 # Envelopes of nearly all bins, then of the loud ones. The two seldom swap bands on the same input.
@@ -97,7 +98,7 @@ def predicted(prediction: Prediction, mixture: Mixture, filters: Array) -> Array
         powers = powers.sum(0, keepdims=True)
     predictors = levinson(fir.lags_of(powers, 0, prediction.order + 1))[0]
     responses *= fir.response(predictors, 2 * (responses.shape[-1] - 1))[:, None]
-    return natural.centred_taps(responses, filters.shape[-1])
+    return centred_taps(responses, filters.shape[-1])
 
 
 def _likeliest_start(
@@ -121,14 +122,13 @@ def _likeliest_start(
         rows *= ((norms + _FAINT * jnp.exp(jnp.log(norms).mean(1, keepdims=True))) ** -0.5)[:, None]
         short = fit_filters(blocks, weighted, fir.identity(count, few, identity))
         short = jnp.pad(short, ((0, 0), (0, 0), (taps // 2, taps - taps // 2 - few)))
-        entries = jnp.stack([natural.centred_taps(rows, taps), short])
+        entries = jnp.stack([centred_taps(rows, taps), short])
         costs = jnp.append(jax.lax.map(cost_of, entries), leader[1])
         best = jnp.nanargmin(costs)
         return (jnp.concatenate([entries, leader[0][None]])[best], costs[best]), None
 
-    best = jax.lax.scan(
-        compete, (identity, cost_of(identity)), jnp.array(_QUIET_BINS, identity.dtype)
-    )[0][0]
+    quiet_bins = jnp.array(_QUIET_BINS, identity.dtype)
+    (best, _), _ = jax.lax.scan(compete, (identity, cost_of(identity)), quiet_bins)
     return predicted(plan.prediction, mixture, best)
 
 
@@ -137,6 +137,6 @@ def _whitened_cost(mixture: Mixture, at: Estimate) -> Array:
     at = jax.lax.stop_gradient(at)
     responses = mixture.on_grid(at.filters)
     responses *= jax.lax.rsqrt(mixture.output_spectra(responses))[:, None]
-    white = at._replace(filters=natural.centred_taps(responses, 2 * at.filters.shape[-1]))
+    white = at._replace(filters=centred_taps(responses, 2 * at.filters.shape[-1]))
     white, _, outputs = natural.standardised(mixture, white, False)
     return mixture.cost(white.filters, ggd.surprise(outputs, at.shapes[:, None], natural.SMOOTHING))

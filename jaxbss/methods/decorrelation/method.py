@@ -131,9 +131,7 @@ class Decorrelation(FilterMethod):
 
     def fit(self, problem: Problem) -> tuple[Separator, History]:
         assert self.taps is not None, "resolve() comes first"
-        plan = least_squares.Plan(
-            **{name: getattr(self, name) for name in least_squares.Plan._fields}
-        )
+        plan = least_squares.Plan(*(getattr(self, name) for name in least_squares.Plan._fields))
         pipeline = likelihood if self.weighting == "likelihood" else least_squares
         filters, history = pipeline.fit(plan, problem, self.first_filters(problem, self.taps))
         # The fit saw channels of unit variance. Make the constraint hold in the input's units.

@@ -94,14 +94,7 @@ class ParraSpence(FilterMethod):
         if self.weighting == "optimal":
             if problem.initial is None:
                 first = _aligned(likelihood, first, delay)
-            powers = jnp.abs(noisy.between(first, first).real)
-            powers += _QUIET * likelihood.mean(powers) + 1e-12
-            left, right = np.triu_indices(len(first), 1)
-            weights = jax.lax.rsqrt(powers[:, left]) * jax.lax.rsqrt(powers[:, right])
-            # The cost then curves alike in every bin, which the solver needs to converge soon.
-            own = jnp.abs(jnp.diagonal(noisy.spectra, axis1=1, axis2=2).real).swapaxes(1, 2)
-            bend = powers[:, left] * own[:, left] + powers[:, right] * own[:, right]
-            weights *= likelihood.mean(weights * bend * weights + 1e-12) ** -0.5
+            weights = _output_weights(likelihood, noisy, first)
         else:
             level = jnp.sqrt(small.power(noisy.spectra).sum((0, 1, 2)) + 1e-24)
             weights = 1 / (level + _QUIET * level.mean())
@@ -138,3 +131,15 @@ def _aligned(likelihood: BlockLikelihood, identity: Array, delay: int) -> Array:
     unmixing *= (own.conj() / (small.power(own) + _SMALL_DIAGONAL * whole))[:, None]
     cross = fir.lags_of(unmixing, -delay, identity.shape[-1])
     return jnp.where(np.eye(len(cross), dtype=bool)[..., None], identity, cross)
+
+
+def _output_weights(likelihood: BlockLikelihood, noisy: Correlations, filters: Array) -> Array:
+    """`(blocks, pairs, bins)`: the reciprocal of the scatter that each cross-spectrum has."""
+    powers = jnp.abs(noisy.between(filters, filters).real)
+    powers += _QUIET * likelihood.mean(powers) + 1e-12
+    left, right = np.triu_indices(len(filters), 1)
+    weights = jax.lax.rsqrt(powers[:, left]) * jax.lax.rsqrt(powers[:, right])
+    # Rescaled so that the cost curves alike in every bin, which the solver needs to converge soon.
+    own = jnp.abs(jnp.diagonal(noisy.spectra, axis1=1, axis2=2).real).swapaxes(1, 2)
+    bend = powers[:, left] * own[:, left] + powers[:, right] * own[:, right]
+    return weights * jax.lax.rsqrt(likelihood.mean(weights * bend * weights + 1e-12))
