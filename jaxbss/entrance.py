@@ -180,8 +180,11 @@ def _fit(
     progress: Progress | None,
 ) -> tuple[Separator, History]:
     """The separator of the `rank` independent channels at unit variance."""
-    project, restore = sensors.project[:rank], sensors.restore[:, :rank]
-    signals, gain = recording.normalised()
+    # A fit with nothing to separate is arbitrary, and its derivative need not even be finite.
+    project, restore, (signals, gain) = jax.tree.map(
+        lambda value: jnp.where(sensors.rank >= 2, value, jax.lax.stop_gradient(value)),
+        (sensors.project[:rank], sensors.restore[:, :rank], recording.normalised()),
+    )
     fitted = centre(signals, kept)
     guide = None
     if initial is not None:

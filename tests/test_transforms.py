@@ -110,7 +110,7 @@ def test_gradient_matches_finite_differences(method, channels):
         assert float((gradient * step).sum() / slope) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("method", ["auxiva", "multiscale"])
+@pytest.mark.parametrize("method", ["auxiva", "multiscale", "nga-lp"])
 def test_float32_gradients_are_finite_on_awkward_input(method):
     x, value_and_gradient = score(method, 2)
     assert np.abs(value_and_gradient(x)[1]).max() > 0
