@@ -43,6 +43,16 @@ def rooms(
             yield scenes.measured(dry, places, RATE, channels=channels, **options).with_peak(0.5)
 
 
+def narrowband_pairs(data: Path | None, per_room: int, seed: int, seconds: float) -> list[Scene]:
+    """Two talkers and microphones from `rooms`, at half the rate. The filters are not resampled."""
+    from scipy.signal import resample_poly
+
+    return [
+        Scene(*(resample_poly(part, 1, 2) for part in scene[:2]), scene.filters)
+        for scene in rooms(data, 2, 2, per_room, seed, seconds)
+    ]
+
+
 def panned(data: Path | None, count: int, seed: int) -> Iterator[Scene]:
     """Two talkers, one panned to each side."""
     random = np.random.default_rng(seed)

@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-from scipy.signal import resample_poly
 
 import jaxbss
 from experiments import suite
@@ -13,7 +12,6 @@ from experiments.reproduction import Study
 from experiments.thesis.fits import signal_ratio
 from experiments.thesis.scenes import TABLE_4_1
 from experiments.timing import timed
-from jaxbss.scenes import Scene
 
 VARIANTS = {
     "`nga-lp`": {"method": "nga-lp"},
@@ -50,10 +48,7 @@ def rooms(study: Study) -> None:
 
     Two talkers, 7.5 s at 8 kHz, 6 scenes a room. Mean dB.
     """
-    mixtures = [
-        Scene(*(resample_poly(part, 1, 2) for part in scene[:2]), scene.filters)
-        for scene in suite.rooms(study.data, 2, 2, len(study.runs(6)), study.seed, seconds=7.5)
-    ]
+    mixtures = suite.narrowband_pairs(study.data, len(study.runs(6)), study.seed, 7.5)
     rows = []
     for taps in (256, 2048):
         results = [jaxbss.separate(scene.mixture, "nga-lp", taps=taps) for scene in mixtures]

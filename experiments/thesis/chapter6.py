@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.signal import resample_poly
 from scipy.stats import mannwhitneyu
 
 import jaxbss
@@ -10,7 +9,7 @@ from experiments import suite
 from experiments.reproduction import Study
 from experiments.thesis import drawing, fits, scenes
 from jaxbss.dsp.segmentation import DETECTORS
-from jaxbss.scenes import Scene, convolutive
+from jaxbss.scenes import convolutive
 
 FRAME = 512
 
@@ -118,10 +117,7 @@ def room(study: Study) -> None:
     Published: by ear, 5 blocks are better than 1. Stand-ins: other talkers and rooms, 7.4 s at 8
     kHz. Mean SI-SDR gain in dB over 6 scenes a room, after projection back.
     """
-    draws = [
-        Scene(*(resample_poly(part, 1, 2) for part in scene[:2]), scene.filters)
-        for scene in suite.rooms(study.data, 2, 2, len(study.runs(6)), study.seed, seconds=7.4)
-    ]
+    draws = suite.narrowband_pairs(study.data, len(study.runs(6)), study.seed, 7.4)
     thesis = {"taps": 60, "lags": 80, "solver": "alternating", "iterations": 200}
     settings = {
         "1 block": {"method": "decorrelation", **thesis},

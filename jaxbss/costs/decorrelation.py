@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp import fir, small
-from jaxbss.dsp.correlations import parzen
+from jaxbss.dsp.correlations import smoothed_spectra
 from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 
@@ -76,13 +76,13 @@ class Correlations:
         """Weigh by the inverse covariance that the outputs' sample cross-correlations have.
 
         Bartlett's formula gives it from their autocorrelations, which come from `wide`, the same
-        recording at more lags. A Parzen window keeps their spectra positive.
+        recording at more lags.
         """
         assert self.lags is not None and wide.lags is not None
         reach, count = wide.lags, 2 * self.lags + 1
         own = fir.lags_of(wide.between(filters, filters), -reach, 2 * reach + 1)
         size = fir.fast_size(2 * reach + count)
-        spectra = jnp.abs(fir.response(own * parzen(reach, own), size, -reach).real)
+        spectra = jnp.abs(smoothed_spectra(own, size).real)
         spectra /= spectra.mean((0, 2), keepdims=True) + _TINY
         first, second = np.triu_indices(len(filters), 1)
         density = spectra[:, first] * spectra[:, second]

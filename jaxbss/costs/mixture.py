@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import fir, small
-from jaxbss.dsp.correlations import lagged_products, parzen
+from jaxbss.dsp.correlations import lagged_products, smoothed_spectra
 from jaxbss.dsp.kernel import kernel
 from jaxbss.pytree import pytree
 
@@ -40,8 +40,7 @@ class Mixture:
         counted = (kept & (changing | jnp.roll(changing, -1))).astype(signals.dtype)
         weights = jnp.pad(fir.segments(counted[None], hop, hop, 0)[0], ((0, 0), (taps, taps)))
         grid, total = fir.fast_size(_GRID_PER_TAP * taps), jnp.maximum(counted.sum(), 1)
-        by_lag = lagged_products(signals, taps) / total
-        covariance = fir.response(by_lag * parzen(taps, by_lag), grid, -taps)
+        covariance = smoothed_spectra(lagged_products(signals, taps) / total, grid)
         return cls(
             spectra=jnp.fft.rfft(fir.segments(signals, size, hop, taps)),
             weights=weights / total,

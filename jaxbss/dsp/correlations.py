@@ -37,10 +37,12 @@ def lagged_products(stretches: Array, reach: int) -> Array:
     return fir.lags_of(products, -reach, 2 * reach + 1)
 
 
-def parzen(reach: int, like: Array) -> np.ndarray:
-    """The window on lags up to `reach` that keeps a spectrum positive and leaks little."""
+def smoothed_spectra(by_lag: Array, size: int) -> Array:
+    """The DFT of `size` of centred correlations, under a Parzen window, which keeps it positive."""
+    reach = by_lag.shape[-1] // 2
     distance = np.abs(np.arange(-reach, reach + 1)) / (reach + 1)
-    return (2 * (1 - distance) ** 3 - np.maximum(1 - 2 * distance, 0) ** 3).astype(like.dtype)
+    parzen = 2 * (1 - distance) ** 3 - np.maximum(1 - 2 * distance, 0) ** 3
+    return fir.response(by_lag * parzen.astype(by_lag.dtype), size, -reach)
 
 
 def predictor(signals: Array, order: int = 10) -> Array:

@@ -84,10 +84,10 @@ def convolve(filters: Array, signals: Array, delay: int = 0) -> Array:
     return filtered[..., taps - 1 :].reshape(len(filters), -1)[:, :samples]
 
 
-def convolve_each(filters: Array, signals: Array, delay: int = 0) -> Array:
+def convolve_each(filters: Array, signals: Array) -> Array:
     """Filter `(channels, samples)`, each by its own of `(channels, taps)` or all by `(taps,)`."""
     filters = jnp.broadcast_to(filters, (len(signals), filters.shape[-1]))
-    return jax.vmap(lambda f, x: convolve(f[None, None], x[None], delay)[0])(filters, signals)
+    return jax.vmap(lambda f, x: convolve(f[None, None], x[None])[0])(filters, signals)
 
 
 def block_toeplitz(by_lag: Array, taps: int) -> Array:

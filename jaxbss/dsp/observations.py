@@ -149,7 +149,7 @@ class Observations:
 
     def powers(self, unmixing: Array, weights: Array | float = 1.0) -> Array:
         """The outputs' powers `(bins, outputs, frames)`, times the squares of `weights`."""
-        noise = DITHER * small.dot(unmixing, unmixing.conj()).real
+        noise = DITHER * small.squared_norm(unmixing)
         return _powers(_bins_first(unmixing), self.spectra, _bins_first(noise), weights)
 
     def envelopes(self, unmixing: Array) -> Array:

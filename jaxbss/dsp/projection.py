@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import fir, small
-from jaxbss.dsp.correlations import lagged_products, parzen
+from jaxbss.dsp.correlations import lagged_products, smoothed_spectra
 
 _SPAN_PER_TAP, _USUAL_SPAN, _LEAST_SPAN_PER_TAP = 256, 4096, 4
 # Images of separated sources have the mixture's power in all. This is the most that is believed.
@@ -27,8 +27,7 @@ def projection_back(filters: Array, signals: Array) -> Array:
     """
     span = inverse_span(filters.shape[-1])
     reach = min(span // 2 - 1, signals.shape[1] // 4)
-    by_lag = lagged_products(signals, reach)
-    spectra = fir.response(by_lag * parzen(reach, by_lag), span, -reach)
+    spectra = smoothed_spectra(lagged_products(signals, reach), span)
     level = small.trace(spectra)
     spectra += (_LOADING * level.mean() + 1e-15) * small.identity(spectra)
 

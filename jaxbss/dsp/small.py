@@ -55,6 +55,11 @@ def dot(left: Array, right: Array) -> Array:
     return add(left[..., i, :] * right[..., i, :] for i in range(left.shape[-2]))
 
 
+def squared_norm(vectors: Array) -> Array:
+    """The squared lengths of `(..., size, batch)` vectors."""
+    return dot(vectors, vectors.conj()).real
+
+
 def matvec(matrices: Array, vectors: Array) -> Array:
     """Multiply `(..., rows, columns, batch)` by `(..., columns, batch)`."""
     return dot(matrices, vectors[..., None, :, :])
@@ -130,6 +135,6 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 def invert_any(matrices: Array) -> tuple[Array, Array]:
     """`invert` for complex matrices that may be singular. Those get a huge, finite inverse."""
-    size = jax.lax.stop_gradient(jnp.sqrt(dot(matrices, matrices.conj()).real))
+    size = jax.lax.stop_gradient(jnp.sqrt(squared_norm(matrices)))
     shift = 3 * jnp.finfo(size.dtype).eps * size[:, None] + 1e-9
     return invert(matrices + (1 + 1j) * shift * identity(matrices))

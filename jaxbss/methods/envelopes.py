@@ -27,18 +27,18 @@ def follow_envelopes(
     weighted covariance, `(outputs, channels, channels, bins)`.
     """
     update = UPDATES["exact" if len(filters) == 2 else "ip"]
-    level = small.dot(likelihood.colouring, likelihood.colouring.conj()).real.sum(0)
+    level = small.squared_norm(likelihood.colouring).sum(0)
     bins = level / (level + quiet * level.mean())
 
     def sweep(_: int, state: tuple[Demixing, Array]) -> tuple[Demixing, Array]:
         rows = state[0].unmixing
         # The spectra are white, so a row's norm is its output's mean power.
-        weights = bins / bins.sum() / (small.dot(rows, rows.conj()).real + 1e-20)
+        weights = bins / bins.sum() / (small.squared_norm(rows) + 1e-20)
         weighted = likelihood.covariances(1 / likelihood.envelopes(rows, weights))
         return update(state[0], weighted), weighted
 
     rows = likelihood.unmixing(filters)
-    rows *= jax.lax.rsqrt(small.dot(rows, rows.conj()).real + 1e-20)[:, None]
+    rows *= jax.lax.rsqrt(small.squared_norm(rows) + 1e-20)[:, None]
     start = Demixing.of(rows), jnp.zeros((len(rows), *rows.shape), rows.dtype)
     return jax.lax.fori_loop(0, _SWEEPS, sweep, start)
 
@@ -68,7 +68,7 @@ def _quietest(
     """
     colouring, unmixing = likelihood.colouring, likelihood.unmixing(filters)
     taps, rows = filters.shape[-1], fir.response(filters, likelihood.window)
-    norms, gains = (small.dot(w, w.conj()).real + 1e-20 for w in (rows, unmixing))
+    norms, gains = (small.squared_norm(w) + 1e-20 for w in (rows, unmixing))
     leaks = small.dot(unmixing, small.matvec(weighted, unmixing.conj())).real + softness * gains
     curvature = small.matmul(small.matmul(colouring, weighted), small.adjoint(colouring))
     curvature = curvature * (norms / leaks)[:, None, None] + _INERTIA * small.identity(curvature)

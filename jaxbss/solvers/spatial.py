@@ -39,7 +39,7 @@ def iterative_projection(demixing: Demixing, covariances: Array) -> Demixing:
         unmixing, mixing, log_determinant = demixing
         whitener, column = small.pick(whiteners, k, 0)[0], small.pick(mixing, k, 1)
         direction = small.matmul(whitener, column)[:, 0]
-        gain = small.dot(direction, direction.conj()).real
+        gain = small.squared_norm(direction)
         scale = jax.lax.rsqrt(gain)
         row = small.matmul((direction.conj() * scale)[None], whitener)
         # One row changed, so the inverse changes by rank one.
@@ -61,7 +61,7 @@ def iterative_source_steering(demixing: Demixing, covariances: Array) -> Demixin
         unmixing, mixing, log_determinant = demixing
         row = small.pick(unmixing, k, 0)
         weighted = small.matvec(covariances, row.conj())
-        energy = jnp.maximum(small.dot(row, weighted).real, least * small.dot(row, row.conj()).real)
+        energy = jnp.maximum(small.dot(row, weighted).real, least * small.squared_norm(row))
         own, leak = small.pick(energy, k, 0), small.dot(unmixing, weighted) * (1 / energy)
         step = jnp.where(index == k, 1 - jax.lax.rsqrt(own), leak)
         column = small.matvec(mixing, jnp.where(index == k, 1, leak)) * jnp.sqrt(own)
@@ -87,7 +87,7 @@ def exact_pair(demixing: Demixing, covariances: Array) -> Demixing:
     rotation = jnp.stack([jnp.stack([large, -coupling]), jnp.stack([coupling.conj(), large])])
     rows = small.matmul(jnp.where(gap >= 0, rotation, rotation[::-1]), whitener)
     energy = small.dot(rows, small.matvec(covariances, rows.conj())).real
-    least = small.ROUNDING * small.trace(covariances) * small.dot(rows, rows.conj()).real
+    least = small.ROUNDING * small.trace(covariances) * small.squared_norm(rows)
     return Demixing.of(rows * jax.lax.rsqrt(jnp.maximum(energy, least))[:, None])
 
 

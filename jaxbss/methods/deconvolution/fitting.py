@@ -118,7 +118,7 @@ def _likeliest_start(
         unmixing, mixing, _ = responses_of(blocks, demixing)
         # Each output as its own channel hears it, which is a smooth choice of phase.
         rows = unmixing * jnp.diagonal(mixing).T[:, None]
-        norms = small.dot(rows, rows.conj()).real + 1e-20
+        norms = small.squared_norm(rows) + 1e-20
         rows *= ((norms + _FAINT * jnp.exp(jnp.log(norms).mean(1, keepdims=True))) ** -0.5)[:, None]
         short = fit_filters(blocks, weighted, fir.identity(count, few, identity))
         short = jnp.pad(short, ((0, 0), (0, 0), (taps // 2, taps - taps // 2 - few)))

@@ -43,7 +43,8 @@ PREDICTOR = Setting(
 )
 
 _MOST_USUAL_TAPS, _SAMPLES_PER_TAP, _LEAST_SAMPLES_PER_TAP = 4096, 160, 8
-_TOLERANCES = 1e-6, 1.5e-3  # of the last fall in cost, and of the batch rule's whole fall to come
+# The batch rule judges the whole fall in cost that is to come, and optax only the last.
+_TOLERANCES, _OPTAX_TOLERANCE = {"batch": 1.5e-3, "block": 0.0}, 1e-6
 _PAPERS_PASSES = 30
 _GAUSSIAN = 1.7, 2.4  # estimated shapes that cannot be told from 2
 
@@ -85,7 +86,7 @@ class NGA(FilterMethod):
                 f"The input is too short for {taps} taps: {shape.samples} samples, where they need "
                 f"{_LEAST_SAMPLES_PER_TAP * taps}."
             )
-        usual = 0.0 if paper else _TOLERANCES[self.solver == "batch"]
+        usual = _TOLERANCES.get(self.solver, _OPTAX_TOLERANCE)
         return dataclasses.replace(
             self,
             taps=taps,

@@ -127,7 +127,7 @@ class ParraSpence(FilterMethod):
 def _aligned(likelihood: BlockLikelihood, identity: Array, delay: int) -> Array:
     """Filters with a unit diagonal that separate as `follow_envelopes` does."""
     unmixing = responses_of(likelihood, follow_envelopes(likelihood, identity)[0]).unmixing
-    own, whole = jnp.diagonal(unmixing).T, small.dot(unmixing, unmixing.conj()).real
+    own, whole = jnp.diagonal(unmixing).T, small.squared_norm(unmixing)
     unmixing *= (own.conj() / (small.power(own) + _SMALL_DIAGONAL * whole))[:, None]
     cross = fir.lags_of(unmixing, -delay, identity.shape[-1])
     return jnp.where(np.eye(len(cross), dtype=bool)[..., None], identity, cross)

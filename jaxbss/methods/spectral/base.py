@@ -116,7 +116,7 @@ def usual_window(shape: Shape) -> int:
 def _microphones(observations: Observations) -> Demixing:
     """Start with each output one microphone, at unit power."""
     rows = small.invert(observations.whitener)[0]
-    return Demixing.of(rows * jax.lax.rsqrt(small.dot(rows, rows.conj()).real)[:, None])
+    return Demixing.of(rows * jax.lax.rsqrt(small.squared_norm(rows))[:, None])
 
 
 def _follow(
