@@ -1,6 +1,8 @@
 from . import costs as costs
+from . import interop as interop
 from . import metrics as metrics
 from . import scenes as scenes
+from .dsp.drift import highpass as highpass
 from .entrance import separate as separate
 from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning
@@ -11,6 +13,20 @@ from .methods.deconvolution.recipes import NGALP as NGALP
 from .methods.decorrelation.direct import decorrelate as decorrelate
 from .methods.decorrelation.method import Decorrelation as Decorrelation
 from .methods.decorrelation.parra_spence import ParraSpence as ParraSpence
+from .methods.instantaneous.blocks import STFD as STFD
+from .methods.instantaneous.blocks import Pham as Pham
+from .methods.instantaneous.cumulants import FOBI as FOBI
+from .methods.instantaneous.cumulants import JADE as JADE
+from .methods.instantaneous.cumulants import PCA as PCA
+from .methods.instantaneous.cumulants import Comon as Comon
+from .methods.instantaneous.information import MutualInformation as MutualInformation
+from .methods.instantaneous.lagged import AMUSE as AMUSE
+from .methods.instantaneous.lagged import SOBI as SOBI
+from .methods.instantaneous.lagged import ARLikelihood as ARLikelihood
+from .methods.instantaneous.likelihood import FastICA as FastICA
+from .methods.instantaneous.likelihood import Infomax as Infomax
+from .methods.instantaneous.likelihood import Picard as Picard
+from .methods.instantaneous.noisy import EM as EM
 from .methods.spectral.multiscale import Multiscale as Multiscale
 from .methods.spectral.recipes import ILRMA as ILRMA
 from .methods.spectral.recipes import AuxIVA as AuxIVA
@@ -19,5 +35,6 @@ from .separation import Separation as Separation
 from .separation import Status as Status
 from .separators.base import Separator as Separator
 from .separators.fir import FIRSeparator as FIRSeparator
+from .separators.instantaneous import InstantaneousSeparator as InstantaneousSeparator
 from .separators.storage import load as load
 from .separators.storage import save as save

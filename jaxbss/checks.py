@@ -1,25 +1,39 @@
 """Turn awkward requests and recordings into clear errors and warnings."""
 
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbss.dsp.counting import CRITERIA
 from jaxbss.dsp.sensors import Sensors
 from jaxbss.errors import InputError, SeparationWarning, listed, unknown
 from jaxbss.methods import METHODS
 from jaxbss.methods.base import Method, Shape
+from jaxbss.methods.instantaneous.base import InstantaneousMethod
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
 from jaxbss.separators.base import Separator
-from jaxbss.settings import Setting
+from jaxbss.separators.instantaneous import InstantaneousSeparator
+from jaxbss.settings import Alternative, Setting
+from jaxbss.signals import as_columns, as_mask, working_type
 
 SAMPLE_RATE = Setting(float, "Samples per second.", 1e-6, 1e9)
-SOURCES = Setting(int, "How many sources to find.", 1, 32)
+SOURCES = Setting(
+    int,
+    "How many sources to find.",
+    1,
+    1024,
+    other=Alternative(
+        " or ".join(map(repr, CRITERIA)),
+        lambda value: value if isinstance(value, str) and value in CRITERIA else None,
+    ),
+)
 SEED = Setting(int, "Seed of the random start.", 0, 2**31 - 1)
 
 _LEAST_AUDIO_RATE, _MOST_MICROPHONES = 8000, 16
+_MOST_NAMED = 8
 _CALLER = 4  # stack levels from a check to the user's call, through `separate` and `run`
 
 
@@ -30,19 +44,32 @@ def choose_method(method: str | Method | None, sample_rate: float | None, channe
     if isinstance(method, type) and issubclass(method, Method):
         return method()
     if method is None:
-        if sample_rate is None or sample_rate < _LEAST_AUDIO_RATE or channels > _MOST_MICROPHONES:
+        if sample_rate is None or (
+            sample_rate >= _LEAST_AUDIO_RATE and channels > _MOST_MICROPHONES
+        ):
             raise InputError(
-                f"Give the sample_rate, or name a method: {listed(METHODS)}. Only audio at "
-                f"{_LEAST_AUDIO_RATE} Hz or more, with at most {_MOST_MICROPHONES} channels, "
-                f"defaults to 'multiscale'; this has {channels} channels and sample_rate="
-                f"{sample_rate}. ('picard', the default for slower signals, is still to come.)"
+                f"Give the sample_rate, or name a method. Audio at {_LEAST_AUDIO_RATE} Hz or more, "
+                f"with at most {_MOST_MICROPHONES} channels, defaults to 'multiscale', and slower "
+                f"signals to 'picard'; this has {channels} channels and sample_rate={sample_rate}. "
+                f"The methods are {listed(METHODS)}."
             )
-        method = "multiscale"
+        method = "multiscale" if sample_rate >= _LEAST_AUDIO_RATE else "picard"
     if not isinstance(method, str) or method not in METHODS:
         if isinstance(method, int | float):
             raise InputError(f"The second argument is the method. Write sample_rate={method}.")
         raise unknown("method", method, METHODS)
     return METHODS[method]()
+
+
+def instantaneous_method(method: str | Method, user: str) -> Method:
+    """The method object that `method` names, which `user` needs to be instantaneous."""
+    method = choose_method(method, None, 0)
+    if not isinstance(method, InstantaneousMethod):
+        able = (name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod))
+        raise InputError(
+            f"{user} needs one matrix, which {method.name} does not fit. Use one of {listed(able)}."
+        )
+    return method
 
 
 def check_layout(samples: int, channels: int) -> None:
@@ -63,16 +90,10 @@ def check_layout(samples: int, channels: int) -> None:
 
 def padded_mask(mask: Any, samples: int, length: int) -> Any:
     """Check `mask`, and pad it to `length`."""
-    library: Any = jnp if is_traced(mask) else np
-    mask = library.asarray(mask)
-    if mask.shape != (samples,) or mask.dtype != bool:
-        raise InputError(
-            f"mask must be {samples} booleans, True for samples to leave out, not {mask.dtype} of "
-            f"shape {mask.shape}."
-        )
+    mask = as_mask(mask, samples)
     if not is_traced(mask) and mask.all():
         raise InputError("There is nothing to separate: mask leaves out every sample.")
-    return library.pad(mask, (0, length - samples))
+    return (jnp if is_traced(mask) else np).pad(mask, (0, length - samples))
 
 
 def check_initial(method: Method, initial: Any, shape: Shape) -> None:
@@ -95,6 +116,41 @@ def check_initial(method: Method, initial: Any, shape: Shape) -> None:
     initial.check_rate(sample_rate)
 
 
+def initial_unmixing(method: Method, initial: Any, shape: Shape) -> Any:
+    """The `(sources, channels)` matrix that an instantaneous fit is to start from, if any."""
+    if initial is None:
+        return None
+    if isinstance(initial, Separator):
+        check_initial(method, initial, shape._replace(sources=len(initial.order)))
+        return cast(InstantaneousSeparator, initial).unmixing
+    matrix = as_columns(initial, "initial matrix")
+    if matrix.shape[1] != shape.channels or not 0 < len(matrix) <= shape.channels:
+        raise InputError(
+            f"initial must be a separator, or an unmixing matrix of shape (sources, "
+            f"{shape.channels}), not {matrix.shape}."
+        )
+    if not is_traced(matrix):
+        peaks = np.abs(matrix).max(0)
+        if np.linalg.matrix_rank(matrix / np.where(peaks > 0, peaks, 1.0)) < len(matrix):
+            raise InputError("The rows of the initial matrix must be independent.")
+    return matrix.astype(working_type())
+
+
+def check_initial_sources(initial: Any, sources: int) -> None:
+    """Refuse an unmixing matrix for another number of sources."""
+    if initial is not None and len(initial) != sources:
+        raise InputError(f"initial separates {len(initial)} sources, but this fit has {sources}.")
+
+
+def check_countable(criterion: str, data: Any) -> None:
+    """Refuse to count the sources of traced `data`."""
+    if is_traced(data):
+        raise InputError(
+            f"sources={criterion!r} sets the shape of the result from the data, so it cannot be "
+            "traced. Give a number."
+        )
+
+
 def check_sources(method: Method, sources: int, rank: int) -> None:
     """Refuse more sources than the method can find."""
     if sources > rank and not method.underdetermined:
@@ -102,6 +158,11 @@ def check_sources(method: Method, sources: int, rank: int) -> None:
         raise InputError(
             f"{method.name} cannot find {sources} sources in data of rank {rank}. "
             f"Ask for at most {rank}, or use a method that can: {able}."
+        )
+    if sources > method.most_sources:
+        raise InputError(
+            f"{method.name} finds at most {method.most_sources} sources, not {sources}. Ask for "
+            "fewer, or use another method."
         )
 
 
@@ -116,7 +177,8 @@ def check_sensors(sensors: Sensors, reference: int | None) -> None:
         weights = np.abs(sensors.regression[channel])
         others = np.flatnonzero(weights > 0.01 * weights.max())
         relation = "a copy of channel" if len(others) == 1 else "a weighted sum of channels"
-        faults.append(f"channel {channel} is {relation} {listed(others)}")
+        named = listed(others) if len(others) <= _MOST_NAMED else f"{others[0]} to {others[-1]}"
+        faults.append(f"channel {channel} is {relation} {named}")
     if not faults:
         return
     reason = f"{listed(faults)} (counting from 0)"
@@ -127,11 +189,11 @@ def check_sensors(sensors: Sensors, reference: int | None) -> None:
     if reference is not None and (flat | hiss)[reference]:
         raise InputError(f"No source can be heard at reference {reference}: {reason}.")
     message = f"The data has rank {rank}, not {len(flat)}: {reason}."
-    warnings.warn(message, SeparationWarning, stacklevel=_CALLER)
+    warnings.warn(message, SeparationWarning, stacklevel=_CALLER + 1)  # and a pipeline
 
 
-def check_result(result: Separation) -> None:
-    """Say so if the fit cannot be trusted."""
+def check_result(result: Separation, first: int) -> None:
+    """Say so if the fit cannot be trusted. Sources are numbered from `first`."""
     if result.status == Status.DIVERGED and result.method.has_users_steps:
         raise InputError(
             f"{result.method.name} diverged after {result.iterations} iterations. Lower the "
@@ -142,18 +204,22 @@ def check_result(result: Separation) -> None:
             f"{result.method.name} diverged after {result.iterations} iterations. This is a fault "
             "in jaxbss: please report it with the input. Another method may work."
         )
-    if message := concern(result):
+    if message := concern(result, first):
         warnings.warn(message, SeparationWarning, stacklevel=_CALLER)
 
 
-def concern(result: Separation) -> str | None:
-    """Why a finished fit should be doubted, if it should."""
+def concern(result: Separation, first: int) -> str | None:
+    """Why a finished fit should be doubted, if it should. Sources are numbered from `first`."""
     method = result.method
     if result.status == Status.UNIDENTIFIABLE:
-        return (
-            f"{method.name} cannot identify these sources, so they may still be mixed: "
-            f"{method.assumption}."
-        )
+        mixed = np.flatnonzero(result.unidentified)
+        which = "these sources"
+        if len(mixed) < len(result.unidentified):
+            which = (
+                f"source{'s' * (len(mixed) > 1)} {listed(mixed + first)} (counting from {first})"
+            )
+        doubt = f"{method.name} cannot identify {which}, so they may still be mixed"
+        return f"{doubt}: {method.assumption}."
     if result.status == Status.NOT_CONVERGED:
         return (
             f"{method.name} did not converge in {result.iterations} iterations. Raise iterations, "

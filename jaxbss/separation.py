@@ -4,10 +4,8 @@ import enum
 from collections.abc import Sequence
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxbss.errors import InputError
 from jaxbss.methods.base import Method
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator, images_of, remainder_of
@@ -31,14 +29,15 @@ class Separation:
     """Separated sources, the separator that gave them, and how the fit went. A pytree.
 
     Attributes:
-        sources: `(samples, sources)`, aligned with the input, loudest first, each as the reference
-            microphone hears it.
+        sources: `(samples, sources)`, aligned with the input, loudest first. Each is as the
+            reference microphone hears it or, from an instantaneous method, of unit variance.
         separator: Gives `sources` from the input, and separates other data from the same sensors.
         method: What ran, with the settings that were chosen for this input.
         costs: The cost at each iteration. Traced, the last one is repeated up to the maximum.
         iterations: How many ran.
         converged: Whether the cost settled to within the tolerance.
         status: A `Status`.
+        unidentified: `(sources,)` booleans, True for those that may still be mixed together.
         recording: The input, kept for `images`, `residual` and `reconstruct`.
     """
 
@@ -49,6 +48,7 @@ class Separation:
     iterations: int | Array
     converged: bool | Array
     status: Status | Array
+    unidentified: Array
     recording: Recording
 
     def images(self) -> Array:
@@ -62,10 +62,7 @@ class Separation:
 
     def reconstruct(self, exclude: Sequence[int] = ()) -> Array:
         """The input without the sources in `exclude`, `(samples, channels)`."""
-        count, indices = self.sources.shape[-1], np.atleast_1d(exclude)
-        if indices.dtype == bool or not np.isin(indices, range(-count, count)).all():
-            raise InputError(f"exclude must list sources from 0 to {count - 1}, not {exclude!r}.")
-        removed = np.isin(range(count), indices % count)
+        removed = self.separator.flags(exclude)
         return self._trim(remainder_of(self.separator, self.recording, removed, True))
 
     def __repr__(self) -> str:

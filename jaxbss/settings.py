@@ -39,6 +39,10 @@ class Setting(NamedTuple):
         """Return `value` as a plain Python value, or raise an error that says what is allowed."""
         if self.other and (accepted := self.other.accept(value)) is not None:
             return accepted
+        if self.kind is bool:
+            if not isinstance(value, bool | np.bool):
+                raise InputError(f"{name} must be {self.allowed}, not {value!r}.")
+            return bool(value)
         if self.choices:
             if not isinstance(value, str) or value not in self.choices:
                 other = f" Python also takes {self.other.description}." if self.other else ""
@@ -67,6 +71,8 @@ class Setting(NamedTuple):
         """The allowed values in words."""
         if self.choices:
             return " or ".join(self.choices)
+        if self.kind is bool:
+            return "true or false"
         noun = "a whole number" if self.kind is int else "a number"
         if self.most == math.inf:
             return f"{noun} of at least {self.least:g}"

@@ -1,6 +1,6 @@
 """The boundary between users' `(samples, channels)` arrays and the layout used inside."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,11 @@ from jaxbss.errors import InputError
 from jaxbss.pytree import is_traced, pytree
 
 LENGTHS_PER_OCTAVE = 8
+_SHORTEST = 256
+# Values that are converted at once, so that transposing them stays in the cache.
+_STRETCH = 2**16
+# JAX on a CPU takes over a buffer that is aligned to this many bytes, and copies any other.
+_ALIGNMENT = 64
 
 
 def working_type() -> np.dtype:
@@ -55,9 +60,21 @@ def require_finite(array: Any, name: str = "input") -> Any:
     return array
 
 
+def as_mask(mask: Any, samples: int) -> Any:
+    """Check that `mask` is a flag for each sample."""
+    mask = mask if is_traced(mask) else np.asarray(mask)
+    if mask.shape != (samples,) or mask.dtype != bool:
+        raise InputError(
+            f"mask must be {samples} booleans, True for samples to leave out, not {mask.dtype} of "
+            f"shape {mask.shape}."
+        )
+    return mask
+
+
 def padded_length(samples: int, per_octave: int = LENGTHS_PER_OCTAVE) -> int:
     """Round up to one of a few lengths, so that a new recording is seldom a new compilation."""
-    step = max(1, 2 ** ((samples - 1).bit_length() - 1) // per_octave) if samples > 1 else 1
+    samples = max(samples, _SHORTEST)
+    step = 2 ** ((samples - 1).bit_length() - 1) // per_octave
     return -(-samples // step) * step
 
 
@@ -75,7 +92,8 @@ class Recording:
     Attributes:
         padded: `(channels, length)`.
         samples: How many samples are real.
-        offset: `(channels,)`, taken from the data before its precision was lowered.
+        offset: `(2, channels)`. Their sum is a typical sample, which was taken from the data
+            before its precision was lowered.
     """
 
     padded: Array
@@ -84,18 +102,18 @@ class Recording:
 
     @classmethod
     def of(cls, columns: Any, length: int) -> "Recording":
-        """Lay out what `as_columns` returned."""
-        (samples, channels), dtype = columns.shape, working_type()
-        offset = np.zeros(channels, dtype)
+        """Lay out what `shaped_as_columns` returned, and refuse it if it is not finite."""
+        samples, dtype = len(columns), working_type()
         if is_traced(columns):
-            padded: Any = jnp.pad(columns.T.astype(dtype), ((0, 0), (0, length - samples)))
-        else:
-            rows = columns.T
-            if samples and not np.can_cast(rows.dtype, dtype):
-                rows, offset = _centre_exactly(rows, dtype)
-            padded = np.zeros((channels, length), dtype)
-            padded[:, :samples] = rows
-        return cls(**jax.device_put({"padded": padded, "samples": samples, "offset": offset}))
+            columns = columns.astype(dtype)
+            typical = jax.lax.stop_gradient(_typical_row(jnp, columns))
+            padded = jnp.pad((columns - typical).T, ((0, 0), (0, length - samples)))
+            offset = jnp.stack([typical, 0 * typical])
+            return cls(padded=padded, samples=jnp.int32(samples), offset=offset)
+        padded, offset = _lay_out(columns, length, dtype)
+        recording = cls(padded=padded, samples=cast(Array, np.int32(samples)), offset=offset)
+        # A small one reaches a compiled program sooner as it is.
+        return jax.device_put(recording) if columns.size > _STRETCH else recording
 
     @property
     def valid(self) -> Array:
@@ -105,7 +123,7 @@ class Recording:
 
     def mean(self) -> Array:
         """Each channel's mean, `(channels,)`."""
-        return self.offset + (self.padded / jnp.maximum(self.samples, 1)).sum(1)
+        return self.offset.sum(0) + (self.padded / jnp.maximum(self.samples, 1)).sum(1)
 
     def normalised(self) -> tuple[Array, Array]:
         """The centred signals, scaled so that no square over- or underflows, and their gain."""
@@ -133,14 +151,39 @@ def centre(signals: Array, kept: Array) -> Array:
     return jnp.where(kept, signals - (signals / jnp.maximum(kept.sum(), 1)).sum(1)[:, None], 0)
 
 
-def _centre_exactly(rows: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.array(rows, np.float64, order="C")
-    offset = rows.mean(1)
-    rows -= offset[:, None]
-    peak, limits = np.abs(rows).max(), np.finfo(dtype)
-    too_large = max(peak, np.abs(offset).max()) > float(limits.max) * float(limits.eps)
-    if too_large or 0 < peak < float(limits.tiny) / float(limits.eps):
-        raise InputError(
-            f"Values of size {peak:.1e} are beyond {dtype}. Rescale them, or enable jax_enable_x64."
-        )
-    return rows, offset.astype(dtype)
+def in_two_parts(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`values` rounded to `dtype`, stacked on what that rounding lost."""
+    high = values.astype(dtype)
+    return np.array([high, values - high], dtype)
+
+
+def _typical_row(library: Any, columns: Any) -> Any:
+    """The median of a few samples, which an artefact does not move."""
+    few = library.sort(columns[:: max(len(columns) // 5, 1)], axis=0)
+    return few[len(few) // 2] if len(few) else few.sum(0)
+
+
+def _lay_out(columns: np.ndarray, length: int, dtype: np.dtype) -> tuple[Any, Any]:
+    """`Recording.padded` and `.offset`, in one pass and with no other copy of the data."""
+    samples, channels = columns.shape
+    size, narrowed = channels * length * dtype.itemsize, not np.can_cast(columns.dtype, dtype)
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    padded = np.ndarray((channels, length), dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    typical = _typical_row(np, columns).astype(np.float64 if narrowed else dtype)
+    step, peak = max(_STRETCH // max(channels, 1), 1), 0.0
+    with np.errstate(all="ignore"):
+        for start in range(0, samples, step):
+            span = slice(start, min(start + step, samples))
+            part = np.subtract(columns[span].T, typical[:, None], out=padded[:, span])
+            peak = np.maximum(peak, np.abs(part).max())
+    limits = np.finfo(dtype)
+    least, most = float(limits.tiny) / float(limits.eps), float(limits.max) * float(limits.eps)
+    if not (least <= float(peak) <= most and float(np.abs(typical).max()) <= most):
+        extent = float(np.abs(require_finite(columns) - typical).max(initial=0))
+        largest = max(extent, float(np.abs(typical).max(initial=0)))
+        if not np.isfinite(peak) or (narrowed and (largest > most or 0 < extent < least)):
+            raise InputError(
+                f"Values of size {largest:.1e} are beyond {dtype}. Rescale them, or enable "
+                "jax_enable_x64."
+            )
+    return padded, in_two_parts(typical, dtype)

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from tests.support import room
 
 # Workers share a GPU, and JAX would give the first one most of it.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Compiling is most of the tests' time, and this version's older code generator takes a third less.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10)
 hypothesis.settings.load_profile("seeded")

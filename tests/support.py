@@ -5,9 +5,12 @@ import itertools
 
 import numpy as np
 
-from jaxbss import scenes
+from jaxbss import METHODS, scenes
+from jaxbss.methods.instantaneous.base import InstantaneousMethod
 
 RATE, SAMPLES = 16_000, 48_000
+INSTANTANEOUS = [name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod)]
+CONVOLUTIVE = [name for name in METHODS if name not in INSTANTANEOUS]
 # For tests that compile anew, which is most of their time: the fullest method of each family.
 FAMILIES = ["multiscale", "decorrelation", "nga-lp"]
 

@@ -6,9 +6,9 @@ from scipy.signal import resample_poly
 
 import jaxbss
 from jaxbss import InputError, SeparationWarning
-from tests.support import FAMILIES, RATE, SAMPLES, gain, mismatch, room
+from tests.support import CONVOLUTIVE, FAMILIES, RATE, SAMPLES, gain, mismatch, room
 
-every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+every_method = pytest.mark.parametrize("method", CONVOLUTIVE)
 each_family = pytest.mark.parametrize("method", FAMILIES)
 X = room(2, 2).mixture
 INTEGERS = np.round(X * 30_000)

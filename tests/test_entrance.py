@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import jaxbss
 from jaxbss import entrance
-from tests.support import FAMILIES, RATE, SAMPLES, gain, mismatch, room
+from jaxbss.pipelines import convolutive
+from tests.support import CONVOLUTIVE, FAMILIES, RATE, SAMPLES, gain, mismatch, room
 
-every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+every_method = pytest.mark.parametrize("method", CONVOLUTIVE)
 each_family = pytest.mark.parametrize("method", FAMILIES)
 
 
@@ -30,10 +31,10 @@ def test_audio_gets_multiscale(scene):
     assert result.sources.dtype == np.float32 and result.costs.shape == (result.iterations,)
 
 
-@pytest.mark.parametrize("rate", [None, 250])
-def test_other_data_needs_a_method(scene, rate):
+@pytest.mark.parametrize(("rate", "channels"), [(None, 2), (RATE, 18)])
+def test_other_data_needs_a_method(scene, rate, channels):
     with pytest.raises(jaxbss.InputError, match=r"'multiscale'.*'picard'"):
-        jaxbss.separate(scene.mixture, sample_rate=rate)
+        jaxbss.separate(np.tile(scene.mixture, channels // 2), sample_rate=rate)
 
 
 @every_method
@@ -106,9 +107,8 @@ def test_a_similar_length_is_not_compiled_again(scene):
 
 
 def test_a_sweep_frees_the_programs_that_it_has_left_behind(scene, monkeypatch):
-    monkeypatch.setattr(
-        entrance, "_compiled", functools.lru_cache(1)(entrance._compiled.__wrapped__)
-    )
+    fewer = functools.lru_cache(2)(convolutive.compiled.__wrapped__)
+    monkeypatch.setattr(convolutive, "compiled", fewer)
 
     def programs_after(method):
         jaxbss.separate(scene.mixture, method)

@@ -9,9 +9,9 @@ import pytest
 
 import jaxbss
 from jaxbss import Status
-from tests.support import FAMILIES, SAMPLES, gain, mismatch, room
+from tests.support import CONVOLUTIVE, FAMILIES, SAMPLES, gain, mismatch, room
 
-every_method = pytest.mark.parametrize("method", jaxbss.METHODS)
+every_method = pytest.mark.parametrize("method", CONVOLUTIVE)
 each_family = pytest.mark.parametrize("method", FAMILIES)
 
 
@@ -98,7 +98,7 @@ def score(method, channels):
 
 @pytest.mark.parametrize(
     ("method", "channels"),
-    [*((name, 2) for name in jaxbss.METHODS if name != "nga"), ("auxiva", 3)],  # nga-lp covers nga
+    [*((name, 2) for name in CONVOLUTIVE if name != "nga"), ("auxiva", 3)],  # nga-lp covers nga
 )
 def test_gradient_matches_finite_differences(method, channels):
     with jax.enable_x64(True):

@@ -21,12 +21,34 @@ app = typer.Typer(
 
 Inputs = Annotated[
     list[Path],
-    typer.Argument(metavar="INPUT...", help="A multichannel file, or one per microphone."),
+    typer.Argument(
+        metavar="INPUT...",
+        help="A multichannel audio file, one per microphone, or a table (CSV, TSV, .dat, .npy).",
+    ),
 ]
 Folder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="Folder for the results.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results in the folder.")]
+Rate = Annotated[
+    float | None,
+    typer.Option(
+        metavar="HZ",
+        min=1e-6,
+        max=2**24,
+        help="A table's rate, or one in place of an audio file's.",
+    ),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST", help="A table's sensors, by name or by number from 1, as in Fz,Cz,5-8."
+    ),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LIST", help="Also write the input without these sources, as in 1,3."),
+]
 Report = Annotated[
     bool, typer.Option("--report", help="Also write report.html, to look and listen.")
 ]
@@ -50,25 +72,40 @@ def separate(
         str | None, typer.Option(metavar="NAME", help="See 'jaxbss methods'.")
     ] = None,
     sources: Annotated[
-        int | None, typer.Option(metavar="K", help="How many to find. One per channel if left out.")
+        str | None,
+        typer.Option(
+            metavar="K",
+            help="How many to find, or 'auto' for a table. One per channel if left out.",
+        ),
     ] = None,
-    sample_rate: Annotated[
-        int | None,
-        typer.Option(metavar="HZ", min=1, max=2**24, help="Use in place of the file's own rate."),
-    ] = None,
+    sample_rate: Rate = None,
     settings: Annotated[
         list[str] | None,
         typer.Option(
             "--set", metavar="KEY=VALUE", help="A method's setting, or seed or reference."
         ),
     ] = None,
+    columns: Columns = None,
+    highpass: Annotated[
+        float | None,
+        typer.Option(metavar="HZ", help="Fit to a copy without slower drift, such as 1 for EEG."),
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FROM:TO", help="Seconds to leave out of the fit. Repeatable."),
+    ] = None,
+    exclude: Exclude = None,
     report: Report = False,
     force: Force = False,
 ) -> None:
-    """Write one WAV file per source, and the fitted separator."""
+    """Write the sources, as WAV files or for a table as sources.csv, and the fitted separator."""
     from jaxbss.cli import separating
 
-    separating.separate(inputs, output, method, sources, sample_rate, settings or [], report, force)
+    files = separating.Files(inputs, output, sample_rate, columns, exclude or [], force)
+    fitting = separating.Fitting(
+        method, sources, tuple(settings or ()), highpass, tuple(mask or ())
+    )
+    separating.separate(files, fitting, report)
 
 
 @app.command()
@@ -76,12 +113,17 @@ def apply(
     separator: Annotated[Path, typer.Argument(help="A separator.npz from 'jaxbss separate'.")],
     inputs: Inputs,
     output: Folder,
+    sample_rate: Rate = None,
+    columns: Columns = None,
+    exclude: Exclude = None,
     force: Force = False,
 ) -> None:
-    """Separate another recording from the same microphones and positions."""
+    """Separate or clean a recording from the same sensors and positions."""
     from jaxbss.cli import separating
 
-    separating.apply(separator, inputs, output, force)
+    separating.apply(
+        separator, separating.Files(inputs, output, sample_rate, columns, exclude or [], force)
+    )
 
 
 @app.command()

@@ -20,6 +20,6 @@ def describe(name: str) -> str:
     method = choose_method(name, None, 0)
     lines = [inspect.getdoc(method) or "", "", "Settings, for --set KEY=VALUE:"]
     for key, (setting, default) in method.settings().items():
-        shown = "chosen for the input" if default is None else default
+        shown = "chosen for the input" if default is None else str(default).lower()
         lines += [f"  {key}: {setting.allowed} (default: {shown})", f"      {setting.summary}"]
     return "\n".join(lines)

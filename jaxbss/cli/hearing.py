@@ -1,13 +1,12 @@
 """Choose the microphone that each output file is heard at."""
 
-import dataclasses
 import warnings
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbss.errors import SeparationWarning
-from jaxbss.separators.base import Separator, sources_of
+from jaxbss.separators.base import Separator, heard_of
 from jaxbss.signals import Recording
 
 # A source's power at a channel, relative to the mean source's there.
@@ -24,10 +23,8 @@ def audible(sources: np.ndarray, separator: Separator, recording: Recording) -> 
         return sources
     sources, best, origins = sources.copy(), np.full(len(faint), _CLEAR), {}
     for channel in sorted(set(range(separator.channels)) - {reference}):
-        moved = dataclasses.replace(
-            separator, reference=jnp.full_like(separator.reference, channel)
-        )
-        heard = np.asarray(sources_of(moved, recording))[: len(sources)]
+        there = jnp.full_like(separator.reference, channel)
+        heard = np.asarray(heard_of(separator, recording, there)).T[: len(sources)]
         prominence = _prominence(heard)
         for index in np.flatnonzero(faint & (prominence > best)):
             sources[:, index], best[index], origins[index] = (

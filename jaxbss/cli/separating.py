@@ -1,66 +1,83 @@
 """The commands that write sources: `separate`, `apply` and `demo`."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxbss import entrance
-from jaxbss.cli.hearing import audible
-from jaxbss.cli.outputs import Destination, Writer, numbered_wavs, wav
+from jaxbss.cli import inputs
+from jaxbss.cli.inputs import Input
+from jaxbss.cli.outputs import Destination, Writer, wav
 from jaxbss.cli.progress import progress_bar
+from jaxbss.cli.writing import RESULTS, Separated, excluded
+from jaxbss.dsp.drift import highpass
 from jaxbss.errors import InputError
 from jaxbss.io import audio
 from jaxbss.separation import Separation
 from jaxbss.separators import storage
-from jaxbss.separators.base import Separator, sources_of
-from jaxbss.signals import Recording, padded_length
+from jaxbss.separators.base import sources_of
+from jaxbss.separators.instantaneous import InstantaneousSeparator
+from jaxbss.signals import padded_length, trim
 
-_SOURCES = r"source_\d+\.wav|residual\.wav"
-_FIT = _SOURCES + r"|separator\.npz|report\.html"
+_FIT = RESULTS + r"|separator\.npz|report\.html"
 # Below this many values a run takes less time than a compilation. So it is padded generously, and
 # makes no progress callbacks, which would keep its program out of the cache on disk.
 _SHORT = 2**21
-_NEGLIGIBLE = 1e-6
 
 
-def separate(
-    inputs: list[Path],
-    folder: Path,
-    method: str | None,
-    sources: int | None,
-    sample_rate: int | None,
-    assignments: list[str],
-    report: bool,
-    force: bool,
-) -> None:
+class Files(NamedTuple):
+    """The options that say what to read and write."""
+
+    paths: list[Path]
+    folder: Path
+    sample_rate: float | None
+    columns: str | None
+    exclude: list[str]
+    force: bool
+
+
+class Fitting(NamedTuple):
+    """The options that say how to fit."""
+
+    method: str | None = None
+    sources: str | None = None
+    assignments: tuple[str, ...] = ()
+    highpass: float | None = None
+    mask: tuple[str, ...] = ()
+
+
+def separate(files: Files, fitting: Fitting, report: bool) -> None:
     """Fit a separator to the recording, and write what it gives."""
-    destination = Destination(folder, _FIT, force, inputs)
+    destination = Destination(files.folder, _FIT, files.force, files.paths)
     destination.earlier()
-    settings = _parse_settings(assignments)
-    recording = audio.read_together(inputs)
-    recording = recording._replace(rate=sample_rate or recording.rate)
-    result = _fit(recording, method, sources, settings)
-    title = ", ".join(path.name for path in inputs)
-    destination.publish(_fit_writers(result, recording, title if report else None))
+    exclude, given = (
+        excluded(files.exclude),
+        inputs.read(files.paths, files.sample_rate, files.columns),
+    )
+    title = ", ".join(path.name for path in files.paths)
+    destination.publish(_writers(_fit(given, fitting), given, exclude, title if report else None))
 
 
-def apply(separator_path: Path, inputs: list[Path], folder: Path, force: bool) -> None:
+def apply(separator_path: Path, files: Files) -> None:
     """Separate a recording with a saved separator."""
-    destination = Destination(folder, _SOURCES, force, inputs)
+    destination = Destination(files.folder, RESULTS, files.force, files.paths)
     destination.earlier()
-    separator, recording = storage.load(separator_path), audio.read_together(inputs)
-    separator.check_rate(recording.rate)
-    if not len(recording.samples):
-        raise InputError(f"There is nothing to separate: {inputs[0]} is empty.")
+    exclude, separator = excluded(files.exclude), storage.load(separator_path)
+    given = inputs.read(
+        files.paths, files.sample_rate, files.columns, getattr(separator, "names", ())
+    )
+    separator.check_rate(given.rate)
+    if not len(given.samples):
+        raise InputError(f"There is nothing to separate: {files.paths[0]} is empty.")
     with progress_bar("Separating"):
-        laid_out, samples = separator.record(recording.samples, _padding(recording))
-        sources = np.asarray(sources_of(separator, laid_out))[:samples]
-        writers, _ = _source_writers(sources, separator, laid_out, recording)
+        recording, _ = separator.record(given.samples, _padding(given))
+        writers, _ = Separated(given, separator, recording).writers(exclude)
     destination.publish(writers)
 
 
@@ -74,9 +91,10 @@ def demo(folder: Path, report: bool, force: bool) -> None:
         recording, truth = (
             audio.read(bundled / f"{name}.flac") for name in ("mixture", "references")
         )
-    result = _fit(recording, None, None, {})
+    given = Input(*recording, None)
+    result = _fit(given, Fitting())
     title = "Two synthetic voices in a simulated room"
-    writers = _fit_writers(result, recording, title if report else None)
+    writers = _writers(result, given, [], title if report else None)
     destination.publish({"mixture.wav": wav(*recording), **writers})
     before = np.mean(np.asarray(si_sdr(truth.samples, recording.samples[:, [0, 0]])))
     after = np.mean(np.asarray(si_sdr(truth.samples, result.sources)))
@@ -84,67 +102,87 @@ def demo(folder: Path, report: bool, force: bool) -> None:
     print(f"Gain: {after - before:.1f} dB. Listen to mixture.wav, then to the sources.")
 
 
-def _parse_settings(assignments: list[str]) -> dict[str, Any]:
+def _parse_settings(assignments: tuple[str, ...]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or name in settings:
             raise InputError(f"--set takes KEY=VALUE, each key once, not {assignment!r}.")
-        settings[name] = text
-        with contextlib.suppress(ValueError):
-            number = float(text)
-            settings[name] = int(number) if number.is_integer() else number
+        settings[name] = _parse_value(text)
     return settings
 
 
-def _padding(recording: audio.Audio) -> Callable[[int], int]:
-    return functools.partial(padded_length, per_octave=1 if recording.samples.size <= _SHORT else 4)
+def _parse_value(text: str) -> Any:
+    with contextlib.suppress(ValueError):
+        number = float(text)
+        return int(number) if number.is_integer() else number
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _fit(
-    recording: audio.Audio, method: str | None, sources: int | None, settings: dict[str, Any]
-) -> Separation:
-    samples, channels = recording.samples.shape
+def _padding(given: Input) -> Callable[[int], int]:
+    return functools.partial(padded_length, per_octave=1 if given.samples.size <= _SHORT else 4)
+
+
+def _fit(given: Input, fitting: Fitting) -> Separation:
+    settings, mask, x = (
+        _parse_settings(fitting.assignments),
+        given.mask(fitting.mask),
+        given.samples,
+    )
+    samples, channels = x.shape
     if 0 < samples < channels:
         raise InputError(f"The input is too short to separate: {samples} samples.")
+    if fitting.highpass is not None:
+        x = highpass(x, given.required_rate("--highpass"), fitting.highpass, mask)
     seed, reference = settings.pop("seed", 0), settings.pop("reference", None)
-    with progress_bar("Separating", measured=samples * channels**2 > 2 * _SHORT) as progress:
-        return entrance.run(
-            recording.samples,
-            method or "multiscale",
-            sample_rate=recording.rate,
-            sources=sources,
+    work = samples * channels ** (1 if given.table else 2)
+    with progress_bar("Separating", measured=work > 2 * _SHORT) as progress:
+        result = entrance.run(
+            x,
+            fitting.method or ("picard" if given.table else "multiscale"),
+            sample_rate=given.rate,
+            sources=None if fitting.sources is None else _parse_value(fitting.sources),
             seed=seed,
             reference=reference,
             settings=settings,
-            pad=_padding(recording),
+            mask=mask,
+            pad=_padding(given),
             progress=progress,
+            first_source=1,
         )
+    if given.table and isinstance(result.separator, InstantaneousSeparator):
+        named = dataclasses.replace(result.separator, names=tuple(given.table.sensors))
+        result = dataclasses.replace(result, separator=named)
+    return result if x is given.samples else _applied(result, given, mask)
 
 
-def _source_writers(
-    sources: np.ndarray, separator: Separator, laid_out: Recording, recording: audio.Audio
-) -> tuple[dict[str, Writer], np.ndarray]:
-    """Writers of the sources and of any residual, and the sources as they will be written."""
-    heard = recording.samples[:, int(separator.reference)].astype(float)
-    residual = heard - heard.mean() - sources.sum(1)
-    sources = audible(sources, separator, laid_out)
-    writers = numbered_wavs("source", sources, recording.rate)
-    if residual.var() > _NEGLIGIBLE * heard.var():
-        writers["residual.wav"] = wav(residual, recording.rate)
-    return writers, sources
+def _applied(result: Separation, given: Input, mask: np.ndarray | None) -> Separation:
+    """`result`, which was fitted to a filtered copy, for the input itself."""
+    separator = result.separator
+    if isinstance(separator, InstantaneousSeparator):
+        # About the input's own mean, so that cleaning leaves each channel's level alone.
+        separator = separator.about(
+            given.samples.mean(0, float, where=True if mask is None else ~mask[:, None])
+        )
+    recording, samples = separator.record(given.samples, _padding(given))
+    sources = trim(sources_of(separator, recording), samples)
+    return dataclasses.replace(result, sources=sources, separator=separator, recording=recording)
 
 
-def _fit_writers(
-    result: Separation, recording: audio.Audio, title: str | None
+def _writers(
+    result: Separation, given: Input, exclude: list[int], title: str | None
 ) -> dict[str, Writer]:
-    writers, sources = _source_writers(
-        np.asarray(result.sources), result.separator, result.recording, recording
-    )
+    separated = Separated(given, result.separator, result.recording)
+    writers, sources = separated.writers(exclude, result.sources)
     writers["separator.npz"] = lambda path: storage.save(path, result.separator)
     if title is not None:
-        from jaxbss.plots.report import render
+        from jaxbss.plots import report
 
-        page = render(result, sources, recording, title)
+        if given.table is None:
+            page = report.of_audio(
+                result, sources, audio.Audio(given.samples, int(given.rate or 0)), title
+            )
+        else:
+            page = report.of_table(result, sources, given.table, given.rate, title)
         writers["report.html"] = lambda path: path.write_text(page, "utf-8", errors="replace")
     return writers

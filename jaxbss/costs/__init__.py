@@ -2,6 +2,16 @@
 
 from jaxbss.costs.decorrelation import Correlations, cross_correlation
 from jaxbss.costs.ggd import ggd_likelihood
+from jaxbss.costs.information import block_log_determinant, entropy, mutual_information, negentropy
 from jaxbss.costs.statistics import correlations
 
-__all__ = ["Correlations", "correlations", "cross_correlation", "ggd_likelihood"]
+__all__ = [
+    "Correlations",
+    "block_log_determinant",
+    "correlations",
+    "cross_correlation",
+    "entropy",
+    "ggd_likelihood",
+    "mutual_information",
+    "negentropy",
+]

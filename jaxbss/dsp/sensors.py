@@ -106,7 +106,7 @@ def _is_coherent(signals: Array) -> Array:
     return (coherence * (1 - jnp.eye(len(signals)))).max(1) > 4 / frames + 0.005
 
 
-def _regress(signals: Array, usable: Array, rounding: Array) -> tuple[Array, Array]:
+def _regress(signals: Array, usable: Array, rounding: Array, floors: Array) -> tuple[Array, Array]:
     """Flag each unit-norm channel that earlier ones explain, and give the weights that do so.
 
     Gram-Schmidt on the signals themselves, since a float32 covariance would blur the threshold.
@@ -117,7 +117,7 @@ def _regress(signals: Array, usable: Array, rounding: Array) -> tuple[Array, Arr
         residuals, recipes, redundant = state
         residual, recipe = residuals[j], recipes[j]
         overlaps = residuals @ residual
-        least = jnp.clip(4 * recipe**2 @ rounding, _LEAST_SHARE, _AMPLE_SHARE)
+        least = jnp.maximum(jnp.minimum(4 * recipe**2 @ rounding, _AMPLE_SHARE), floors[j])
         fresh = usable[j] & (overlaps[j] > least)
         step = jnp.where(fresh & (index > j), overlaps / overlaps[j], 0)[:, None]
         redundant = redundant.at[j].set(usable[j] & ~fresh)
@@ -145,12 +145,22 @@ def inspect_sensors(signals: Array, kept: Array) -> Sensors:
     hiss = ~flat & ~lively & lively.any()
 
     rounding = jax.lax.stop_gradient((step / norm) ** 2 * count / 12)
-    redundant, regression = _regress(signals, ~flat & ~hiss, rounding)
+    deviation, floors = norm * peak[:, 0] / jnp.sqrt(count), jnp.full_like(norm, _LEAST_SHARE)
+    return sensors_from(signals, deviation, flat, hiss, rounding, floors)
 
+
+def sensors_from(
+    signals: Array, deviation: Array, flat: Array, hiss: Array, rounding: Array, floors: Array
+) -> Sensors:
+    """Find the redundant channels, from unit-norm rows whose products are the correlations.
+
+    A channel is redundant if its own share of its power is within the `rounding` of the channels
+    that explain it, or under its entry of `floors`. Both are `(channels,)` shares.
+    """
+    redundant, regression = _regress(signals, ~flat & ~hiss, rounding, floors)
     independent = ~(flat | hiss | redundant)
     position = jnp.where(independent, jnp.cumsum(independent) - 1, -1)
     pick = (jnp.arange(len(signals))[:, None] == position).astype(signals.dtype)
-    deviation = norm * peak[:, 0] / jnp.sqrt(count)
     return Sensors(
         flat=flat,
         hiss=hiss,

@@ -9,15 +9,13 @@ from jax import Array
 
 from jaxbss.dsp.stft import OVERLAP
 from jaxbss.errors import InputError, unknown
-from jaxbss.pytree import pytree, static
+from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.settings import Setting
-from jaxbss.solvers.loop import History, Progress
 
 ITERATIONS = Setting(int, "The most iterations to run.", 1, 100_000)
 TOLERANCE = Setting(float, "Stop when the cost changes by less; 0 runs every iteration.", 0)
 
-LEAST_SAMPLES = 1024
 MOST_BYTES = 16e9
 
 
@@ -31,34 +29,6 @@ class Shape(NamedTuple):
 
 
 @pytree
-class Problem:
-    """A checked recording, ready to fit.
-
-    Attributes:
-        signals: `(channels, length)`, centred, of unit variance, and zero where not `kept`.
-        kept: `(length,)`: which samples are neither padding nor masked.
-        project: `(channels, input channels)`: `signals` is `project @ x / gain`.
-        initial: A separator of `signals` to start from, if any.
-        guide: `(sources, length)` estimates to start from, if any.
-    """
-
-    signals: Array
-    kept: Array
-    key: Array
-    project: Array
-    gain: Array
-    initial: Separator | None
-    guide: Array | None
-    sources: int = static()
-    progress: Progress | None = static()
-
-    @property
-    def raw_project(self) -> Array:
-        """The matrix that gives `signals` from the input in its own units."""
-        return self.project / self.gain
-
-
-@pytree
 class Method(abc.ABC):
     """A way to separate, with its settings."""
 
@@ -66,6 +36,7 @@ class Method(abc.ABC):
     underdetermined: ClassVar[bool] = False  # whether it can find more sources than channels
     assumption: ClassVar[str]  # what sources must be like for it to tell them apart
     most_channels: ClassVar[int] = 32
+    most_sources: ClassVar[int] = 32
     starts_from: ClassVar[type] = Separator  # the kind that `initial` must be
 
     iterations: int = ITERATIONS.field(500)
@@ -95,18 +66,6 @@ class Method(abc.ABC):
                 f"{self.name} takes at most {self.most_channels} channels, not {shape.channels}. "
                 "Choose some of them."
             )
-        least = LEAST_SAMPLES * max(1, shape.channels // 4)
-        if shape.samples < least:
-            raise InputError(
-                f"The input is too short to separate: {shape.samples} samples, where "
-                f"{shape.channels} channels need at least {least}."
-            )
-        needed = shape.samples * (16 * shape.channels**2 + 150 * (shape.channels + shape.sources))
-        check_memory(
-            needed,
-            f"Cut the {shape.samples} samples of {shape.channels} channels into parts of at most "
-            f"{int(shape.samples * MOST_BYTES / needed)} samples.",
-        )
 
     def check_values(self, columns: Any) -> None:  # noqa: B027
         """Refuse settings that contradict the finite `(samples, channels)` input."""
@@ -119,16 +78,6 @@ class Method(abc.ABC):
     @abc.abstractmethod
     def resolve(self, shape: Shape) -> Self:
         """Choose the settings that were left open, and refuse those that do not suit `shape`."""
-
-    @abc.abstractmethod
-    def fit(self, problem: Problem) -> tuple[Separator, History]:
-        """Fit a separator with at least `problem.sources` components. Pure and traceable."""
-
-    @abc.abstractmethod
-    def is_ambiguous(
-        self, separator: Separator, signals: Array, components: Array, kept: Array
-    ) -> Array:
-        """Whether two or more `components`, found in `signals`, break the `assumption`."""
 
 
 def check_memory(needed: float, remedy: str) -> None:

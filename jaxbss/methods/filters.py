@@ -7,13 +7,13 @@ from jax import Array
 
 from jaxbss.dsp import fir
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method, Problem
+from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
 from jaxbss.pytree import pytree
 from jaxbss.separators.fir import FIRSeparator
 
 
 @pytree
-class FilterMethod(Method):
+class FilterMethod(ConvolutiveMethod):
     """A method whose separator is a `FIRSeparator`."""
 
     starts_from: ClassVar[type] = FIRSeparator

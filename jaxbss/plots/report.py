@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -12,10 +13,14 @@ from jaxbss.io import audio
 from jaxbss.plots.figures import cost_curve, spectrograms
 from jaxbss.separation import Separation
 
+if TYPE_CHECKING:
+    from jaxbss.io.tables import Table
+
 PLAYED_SECONDS = 60
+_MOST_CHANNELS, _MOST_SOURCES, _ROWS = 8, 64, 16
 
 
-def render(result: Separation, sources: np.ndarray, recording: audio.Audio, title: str) -> str:
+def of_audio(result: Separation, sources: np.ndarray, recording: audio.Audio, title: str) -> str:
     """The page: players and spectrograms of `recording` and `sources`, and the cost curve."""
     reference, rate = int(result.separator.reference), recording.rate
     heard = recording.samples[:, reference]
@@ -26,20 +31,57 @@ def render(result: Separation, sources: np.ndarray, recording: audio.Audio, titl
         {"audio": _data_url("audio/wav", audio.encode(samples, rate)), "image": _picture(figure)}
         for samples, figure in zip(played.T, spectrograms(signals, rate), strict=True)
     ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxbss.plots", "."), autoescape=True
-    )
-    return environment.get_template("report.html").render(
+    return _page(
+        "audio.html",
+        result,
         title=title,
-        result=result,
-        settings={name: getattr(result.method, name) for name in result.method.settings()},
-        concern=concern(result),
         recording=recording,
         reference=reference,
         excerpt=PLAYED_SECONDS if len(played) < len(signals) else None,
         mixture=tracks[0],
         sources=tracks[1:],
+    )
+
+
+def of_table(
+    result: Separation, sources: np.ndarray, table: "Table", rate: float | None, title: str
+) -> str:
+    """The page: traces and spectra of some channels and of `sources`, and the cost curve."""
+    from jaxbss.plots.traces import Axis, traces  # scipy.signal is slow to import
+
+    axis = Axis(1, "Sample", "Cycles per sample")
+    if rate is not None:
+        axis = Axis(rate, "Time (s)", "Frequency (Hz)")
+    elif table.clocks and (step := abs(np.median(np.diff(table.frame[table.clocks[0]])))):
+        axis = Axis(1 / step, f"Time (units of {table.clocks[0][:24]})", "Cycles per unit")
+    shown = np.unique(np.linspace(0, len(table.sensors) - 1, _MOST_CHANNELS).round().astype(int))
+    channels = [table.sensors[index] for index in shown]
+    names = [f"Source {number}" for number in range(1, min(sources.shape[1], _MOST_SOURCES) + 1)]
+    groups = [slice(start, min(start + _ROWS, len(names))) for start in range(0, len(names), _ROWS)]
+    return _page(
+        "table.html",
+        result,
+        title=title,
+        table=table,
+        rate=rate,
+        channels=channels,
+        mixture=_picture(traces(table.frame[channels].to_numpy(), channels, axis)),
+        shown=len(names),
+        sources=[_picture(traces(sources[:, group], names[group], axis)) for group in groups],
+    )
+
+
+def _page(template: str, result: Separation, **contents: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxbss.plots", "."), autoescape=True
+    )
+    return environment.get_template(template).render(
+        result=result,
+        count=result.sources.shape[1],
+        settings={name: getattr(result.method, name) for name in result.method.settings()},
+        concern=concern(result, first=1),
         costs=_picture(cost_curve(result.costs)),
+        **contents,
     )
 
 

@@ -2,17 +2,19 @@
 
 import abc
 import dataclasses
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
-from jaxbss.signals import Recording, as_columns, padded_length, trim
+from jaxbss.signals import Recording, padded_length, shaped_as_columns, trim
 
 
 @pytree
@@ -69,6 +71,17 @@ class Separator(abc.ABC):
         """What the sources leave of `x`, less its mean, `(samples, channels)`."""
         return self._run(remainder_of, x, jnp.ones(len(self.order), bool), False)
 
+    def reconstruct(self, x: Any, exclude: Sequence[int] = ()) -> Array:
+        """`x` without the sources in `exclude`, `(samples, channels)`."""
+        return self._run(remainder_of, x, self.flags(exclude), True)
+
+    def flags(self, exclude: Sequence[int]) -> np.ndarray:
+        """`(sources,)` booleans, True for those that `exclude` lists."""
+        count, indices = self.order.shape[-1], np.atleast_1d(exclude)
+        if indices.dtype == bool or not np.isin(indices, range(-count, count)).all():
+            raise InputError(f"exclude must list sources from 0 to {count - 1}, not {exclude!r}.")
+        return np.isin(range(count), indices % count)
+
     def check_rate(self, sample_rate: float | None) -> None:
         """Refuse data at another rate than this was fitted at, where both are known."""
         if self.sample_rate and sample_rate and sample_rate != self.sample_rate:
@@ -79,7 +92,7 @@ class Separator(abc.ABC):
 
     def record(self, x: Any, pad: Callable[[int], int] = padded_length) -> tuple[Recording, int]:
         """Check `x` against this separator. Returns it laid out, and its length."""
-        columns = as_columns(x)
+        columns = shaped_as_columns(x)
         samples, channels = columns.shape
         if channels != self.channels:
             hint = " Transpose it to (samples, channels)." if samples == self.channels else ""
@@ -87,49 +100,53 @@ class Separator(abc.ABC):
                 f"The separator was fitted to {self.channels} channels, but the input, of shape "
                 f"{columns.shape}, has {channels}.{hint}"
             )
-        return Recording.of(columns, pad(max(samples, 1))), samples
+        return Recording.of(columns, pad(samples)), samples
 
     def keeping_loudest(self, components: Array, count: int) -> Self:
         """Return the `count` loudest of `components`, which are this separator's own."""
         return dataclasses.replace(self, order=jnp.argsort(-(components**2).sum(1))[:count])
+
+    def heard(self, recording: Recording, channel: Array) -> Array:
+        """The sources at `channel`, `(sources, length)`."""
+        signals, gain = recording.normalised()
+        return gain * self.components(signals, recording.valid, channel)[self.order]
+
+    def render_sources(self, recording: Recording) -> Array:
+        """`(length, sources)`."""
+        return self.heard(recording, self.reference).T
+
+    def render_images(self, recording: Recording) -> Array:
+        """`(length, sources, channels)`."""
+        return jax.lax.map(functools.partial(self.heard, recording), jnp.arange(self.channels)).T
+
+    def render_remainder(self, recording: Recording, removed: Array, with_mean: bool) -> Array:
+        """The recording less the `removed` sources, `(length, channels)`."""
+        taken = jax.lax.map(
+            lambda channel: (removed[:, None] * self.heard(recording, channel)).sum(0),
+            jnp.arange(self.channels),
+        )
+        signals, gain = recording.normalised()
+        return (gain * signals - taken).T + with_mean * recording.mean()
 
     def _run(self, render: Callable[..., Array], x: Any, *arguments: Any) -> Array:
         recording, samples = self.record(x)
         return trim(render(self, recording, *arguments), samples)
 
 
-def _listener(separator: Separator, recording: Recording) -> Callable[[Array], Array]:
-    if separator.reference.ndim:
-        raise InputError("This is a batch from jax.vmap. Use it inside jax.vmap too.")
-    signals, gain = recording.normalised()
+def _compiled(name: str) -> Callable[..., Array]:
+    """The method `name` of a separator, as a compiled function of it and the other arguments."""
 
+    @jax.jit
     @jax.default_matmul_precision("highest")
-    def listen(channel: Array) -> Array:
-        return gain * separator.components(signals, recording.valid, channel)[separator.order]
+    def render(separator: Separator, *arguments: Any) -> Array:
+        if separator.reference.ndim:
+            raise InputError("This is a batch from jax.vmap. Use it inside jax.vmap too.")
+        return getattr(separator, name)(*arguments)
 
-    return listen
-
-
-@jax.jit
-def sources_of(separator: Separator, recording: Recording) -> Array:
-    """The sources at the reference channel, `(length, sources)`."""
-    return _listener(separator, recording)(separator.reference).T
+    return render
 
 
-@jax.jit
-def images_of(separator: Separator, recording: Recording) -> Array:
-    """The sources at every channel, `(length, sources, channels)`."""
-    return jax.lax.map(_listener(separator, recording), jnp.arange(separator.channels)).T
-
-
-@jax.jit
-def remainder_of(
-    separator: Separator, recording: Recording, removed: Array, with_mean: bool
-) -> Array:
-    """The recording less the `removed` sources, `(length, channels)`, one channel at a time."""
-    listen = _listener(separator, recording)
-    taken = jax.lax.map(
-        lambda channel: (removed[:, None] * listen(channel)).sum(0), jnp.arange(separator.channels)
-    )
-    signals, gain = recording.normalised()
-    return (gain * signals - taken).T + with_mean * recording.mean()
+heard_of = _compiled("heard")
+sources_of = _compiled("render_sources")
+images_of = _compiled("render_images")
+remainder_of = _compiled("render_remainder")

@@ -14,6 +14,7 @@ from jaxbss.files import PathLike, staged
 from jaxbss.pytree import is_traced
 from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
+from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.separators.spectral import BlendedSeparator, SpectralSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
@@ -22,6 +23,7 @@ _KINDS: dict[str, type[Separator]] = {
     "spectral": SpectralSeparator,
     "blended": BlendedSeparator,
     "fir": FIRSeparator,
+    "instantaneous": InstantaneousSeparator,
 }
 _HEADER = "header"
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import jaxbss
-from tests.support import gain, mismatch
+from tests.support import CONVOLUTIVE, gain, mismatch
 
 
-@pytest.fixture(scope="module", params=jaxbss.METHODS)
+@pytest.fixture(scope="module", params=CONVOLUTIVE)
 def result(request, scene):
     return jaxbss.separate(scene.mixture, request.param)
 

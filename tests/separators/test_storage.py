@@ -7,7 +7,7 @@ import pytest
 
 import jaxbss
 from jaxbss.separators import storage
-from tests.support import mismatch
+from tests.support import CONVOLUTIVE, mismatch
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def rewrite(path, header=(), **changes):
         np.savez(file, **arrays)
 
 
-@pytest.mark.parametrize("method", jaxbss.METHODS)
+@pytest.mark.parametrize("method", CONVOLUTIVE)
 def test_round_trip(scene, tmp_path, method):
     separator = jaxbss.separate(scene.mixture, method, sample_rate=16_000).separator
     jaxbss.save(str(tmp_path / "any.name"), separator)

@@ -13,7 +13,7 @@ from jaxbss.costs.mixture import Mixture, centred_taps
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.stft import nearest_window
-from jaxbss.methods.base import Problem
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.envelopes import fit_filters, follow_envelopes, responses_of
 from jaxbss.solvers import natural
 from jaxbss.solvers.loop import History, iterate

@@ -12,7 +12,8 @@ from jaxbss.costs.statistics import TAPS
 from jaxbss.dsp import fir
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, TOLERANCE, Problem, Shape
+from jaxbss.methods.base import ITERATIONS, TOLERANCE, Shape
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.deconvolution import fitting
 from jaxbss.methods.filters import FilterMethod
 from jaxbss.pytree import pytree

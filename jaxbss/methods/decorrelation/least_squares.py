@@ -12,7 +12,7 @@ from jaxbss.costs.decorrelation import Correlations
 from jaxbss.costs.statistics import Sums
 from jaxbss.dsp import fir
 from jaxbss.dsp.correlations import predictor
-from jaxbss.methods.base import Problem
+from jaxbss.methods.convolutive import Problem
 from jaxbss.settings import Setting
 from jaxbss.solvers.constraints import Constraint, FixedTaps, UnitRows
 from jaxbss.solvers.loop import History

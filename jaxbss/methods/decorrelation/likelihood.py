@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.costs.block_likelihood import BlockLikelihood
-from jaxbss.methods.base import Problem
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.decorrelation.least_squares import Plan, scattered
 from jaxbss.methods.decorrelation.starts import by_frequency, decorrelated
 from jaxbss.methods.filters import unit_rows

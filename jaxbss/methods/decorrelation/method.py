@@ -10,7 +10,8 @@ from jax import Array
 from jaxbss.costs import statistics
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, Problem, Shape, check_memory, check_window
+from jaxbss.methods.base import ITERATIONS, Shape, check_memory, check_window
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.decorrelation import identifiability, least_squares, likelihood
 from jaxbss.methods.filters import FilterMethod, unit_diagonal, unit_rows
 from jaxbss.pytree import pytree

@@ -15,7 +15,8 @@ from jaxbss.dsp import fir, small
 from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, Problem, Shape, check_memory, check_window
+from jaxbss.methods.base import ITERATIONS, Shape, check_memory, check_window
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.envelopes import follow_envelopes, responses_of
 from jaxbss.methods.filters import FilterMethod, unit_diagonal
 from jaxbss.methods.spectral.base import CHANGING_LEVELS, WINDOW, usual_window

@@ -8,7 +8,7 @@ from jaxbss.costs.block_likelihood import BlockLikelihood
 from jaxbss.costs.decorrelation import Correlations
 from jaxbss.costs.statistics import Sums
 from jaxbss.dsp.correlations import prewhitened
-from jaxbss.methods.base import Problem
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.decorrelation.least_squares import Plan
 from jaxbss.methods.envelopes import fit_filters, follow_envelopes
 from jaxbss.solvers.constraints import FixedTaps

@@ -16,7 +16,8 @@ from jaxbss.dsp.observations import Observations, analyse, observe
 from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method, Problem, Shape, check_window
+from jaxbss.methods.base import Shape, check_window
+from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.spectral import SpectralSeparator
@@ -39,7 +40,7 @@ _GUIDE_FLOOR = 1e-4
 
 
 @pytree
-class SpectralMethod(Method):
+class SpectralMethod(ConvolutiveMethod):
     """A recipe: subclasses say which source model to use."""
 
     assumption: ClassVar[str] = CHANGING_LEVELS

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp.stft import nearest_window
-from jaxbss.methods.base import ITERATIONS, TOLERANCE, Problem
+from jaxbss.methods.base import ITERATIONS, TOLERANCE
+from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.spectral.matrix import fit_matrix, prefer_matrix
 from jaxbss.methods.spectral.recipes import FastMNMF
 from jaxbss.pytree import pytree

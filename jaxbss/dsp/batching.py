@@ -1,0 +1,42 @@
+"""Control over how `vmap` runs a function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.custom_batching import custom_vmap
+
+# Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
+_GROUP = 2**17
+
+
+def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
+    """`function` of problems with that many `values`, which `vmap` runs a few at a time on a CPU.
+
+    A whole batch would stream through memory at every step, and wait for its slowest member.
+    """
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return function
+    grouped = custom_vmap(function)
+
+    @grouped.def_vmap
+    def _(size: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(arguments)
+        flags = jax.tree.leaves(batched)
+
+        def one(members: list[Any]) -> Any:
+            merged = [
+                m if flag else leaf for m, leaf, flag in zip(members, leaves, flags, strict=True)
+            ]
+            return function(*jax.tree.unflatten(structure, merged))
+
+        members = [leaf if flag else None for leaf, flag in zip(leaves, flags, strict=True)]
+        # A divisor of the size, since a smaller last group would be compiled separately.
+        group = max(g for g in range(1, max(_GROUP // values, 1) + 1) if size % g == 0)
+        result = jax.lax.map(one, members, batch_size=group if group > 1 else None)
+        return result, jax.tree.map(lambda _: True, result)
+
+    # `custom_vmap` has no reverse mode, so derivatives are those of the function as it is.
+    differentiable = jax.custom_jvp(lambda *arguments: grouped(*arguments))
+    differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+    return differentiable

@@ -1,0 +1,40 @@
+"""Remove the slow drift that would take up the sources of an EEG fit."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxbss.errors import InputError
+from jaxbss.settings import Setting
+from jaxbss.signals import as_columns, as_mask
+
+_ORDER = 4
+_FREQUENCY = Setting(float, "In Hz.", 1e-6, 1e9)
+
+
+def highpass(x: Any, sample_rate: float, cutoff: float = 1.0, mask: Any = None) -> np.ndarray:
+    """A copy of `(samples, channels)` without what is below `cutoff` Hz, to fit a separator to.
+
+    It is a fourth-order Butterworth filter, run both ways, and so without delay. Each stretch
+    between masked ones is filtered alone, so that an artefact does not ring into its neighbours.
+    Masked samples come back as zeros. It cannot be traced.
+    """
+    from scipy import signal  # slow to import
+
+    columns = as_columns(x)
+    sample_rate = _FREQUENCY.check_static("sample_rate", sample_rate)
+    if (cutoff := _FREQUENCY.check_static("cutoff", cutoff)) >= sample_rate / 2:
+        raise InputError(
+            f"The cutoff must be under half the rate of {sample_rate:g} Hz, not {cutoff:g}."
+        )
+    kept = np.ones(len(columns), bool) if mask is None else ~as_mask(mask, len(columns))
+    sections = signal.butter(_ORDER, cutoff, "highpass", fs=sample_rate, output="sos")
+    filtered = np.zeros(columns.shape, np.result_type(columns.dtype, np.float32), order="F")
+    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
+    for start, stop in edges:
+        settling = min(round(3 * sample_rate / cutoff), stop - start - 1)
+        for column, result in zip(columns[start:stop].T, filtered[start:stop].T, strict=True):
+            # From its first sample, so that a constant channel gives exact zeros.
+            moving = column.astype(float) - column[0]
+            result[:] = signal.sosfiltfilt(sections, moving, padtype="even", padlen=settling)
+    return filtered

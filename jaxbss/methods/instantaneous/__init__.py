@@ -1,0 +1,1 @@
+"""Methods that fit one real matrix, for mixtures without delays."""

@@ -1,0 +1,1 @@
+"""From a checked request to sources: one pipeline for each kind of mixing."""

@@ -1,0 +1,124 @@
+"""Pick the independent channels, fit filters to them, and give the sources as one hears them."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbss import checks
+from jaxbss.dsp.sensors import Sensors, inspect_sensors
+from jaxbss.errors import InputError
+from jaxbss.methods.base import random_key
+from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
+from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
+from jaxbss.pytree import is_traced
+from jaxbss.separators.base import Separator
+from jaxbss.signals import Recording, centre
+from jaxbss.solvers.loop import History, Progress
+
+
+def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod, Outcome]:
+    """The method with its open settings chosen, and its fit."""
+    _, recording, shape, sources, seed, reference, initial, mask, progress = request
+    if isinstance(sources, str):
+        raise InputError(
+            f"{method.name} cannot count its sources, as instantaneous methods such as picard can. "
+            f"Give a number in place of {sources!r}."
+        )
+    (sensors, kept), rank = _inspect(recording, mask), shape.channels
+    if not is_traced(sensors):
+        sensors = jax.device_get(sensors)
+        checks.check_sensors(sensors, reference)
+        rank = int(sensors.rank)
+    sources = sources or rank
+    checks.check_sources(method, sources, rank)
+    if initial is not None:
+        checks.check_initial(method, initial, shape._replace(sources=sources))
+    method = method.resolve(shape._replace(channels=rank, sources=sources))
+
+    # The two are compiled apart because the compiler's peak memory follows the size of one program.
+    kind = jax.tree.structure(method), recording.padded.shape, sources, progress
+    fit = compiled(_fit, ("rank", "sources", "progress"), *kind)
+    finish = compiled(_finish, ("rank", "sources", "sample_rate"), *kind)
+    given = method, recording, kept, sensors
+    separator, history = fit(*given, seed, initial, rank, sources, progress)
+    return method, finish(*given, separator, history, reference, rank, sources, shape.sample_rate)
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _inspect(recording: Recording, mask: Array | None) -> tuple[Sensors, Array]:
+    kept = kept_samples(recording, mask)
+    return inspect_sensors(recording.normalised()[0], kept), kept
+
+
+def _fit(
+    method: ConvolutiveMethod,
+    recording: Recording,
+    kept: Array,
+    sensors: Sensors,
+    seed: Array,
+    initial: Separator | None,
+    rank: int,
+    sources: int,
+    progress: Progress | None,
+) -> tuple[Separator, History]:
+    """The separator of the `rank` independent channels at unit variance."""
+    # A fit with nothing to separate is arbitrary, and its derivative need not even be finite.
+    project, restore, (signals, gain) = jax.tree.map(
+        lambda value: jnp.where(sensors.rank >= 2, value, jax.lax.stop_gradient(value)),
+        (sensors.project[:rank], sensors.restore[:, :rank], recording.normalised()),
+    )
+    fitted = centre(signals, kept)
+    guide = None
+    if initial is not None:
+        guide = initial.components(fitted, kept, sensors.first_live)[initial.order]
+        initial = initial.behind(restore, project)
+    problem = Problem(
+        signals=project @ fitted,
+        kept=kept,
+        key=random_key(seed),
+        project=project,
+        gain=gain,
+        initial=initial,
+        guide=guide,
+        sources=sources,
+        progress=progress,
+    )
+    return method.fit(problem)
+
+
+def _finish(
+    method: ConvolutiveMethod,
+    recording: Recording,
+    kept: Array,
+    sensors: Sensors,
+    separator: Separator,
+    history: History,
+    reference: Array | None,
+    rank: int,
+    sources: int,
+    sample_rate: float | None,
+) -> Outcome:
+    """The sources, loudest first, and the separator of the input in that order."""
+    live = sensors.first_live
+    separator = dataclasses.replace(
+        separator.behind(sensors.project[:rank], sensors.restore[:, :rank]),
+        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        sample_rate=sample_rate,
+    )
+    signals, gain = recording.normalised()
+    components = separator.components(signals, recording.valid, separator.reference)
+    separator = separator.keeping_loudest(components, sources)
+    unidentified = jnp.full(sources, method.is_ambiguous(separator, signals, components, kept))
+    status = status_of(
+        method,
+        sensors,
+        history,
+        sources,
+        unidentified=unidentified,
+        finite_fit=jnp.isfinite(components.sum()),
+        finite_input=jnp.isfinite(recording.padded).all(),
+    )
+    return Outcome(gain * components[separator.order].T, separator, history, status, unidentified)
