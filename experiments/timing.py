@@ -19,13 +19,13 @@ class Timing(NamedTuple):
 
 
 def timed(call: Callable[[], Any], repeats: int = 5) -> Timing:
-    """Run `call` once, and then `repeats` times more."""
+    """Run `call` once, and then `repeats` times more. With none, the first counts as warm."""
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
         result = jax.block_until_ready(call())
         times.append(time.perf_counter() - start)
-    return Timing(times[0], float(np.median(times[1:])), result)
+    return Timing(times[0], float(np.median(times[1:] or times)), result)
 
 
 def peak_bytes() -> int:

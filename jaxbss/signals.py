@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.errors import InputError
+from jaxbss.kernel import kernel
 from jaxbss.pytree import is_traced, pytree
 
 LENGTHS_PER_OCTAVE = 8
@@ -107,7 +108,7 @@ class Recording:
         if is_traced(columns):
             columns = columns.astype(dtype)
             typical = jax.lax.stop_gradient(_typical_row(jnp, columns))
-            padded = jnp.pad((columns - typical).T, ((0, 0), (0, length - samples)))
+            padded = _transposed(columns, typical, jnp.zeros((len(typical), length - samples)))
             offset = jnp.stack([typical, 0 * typical])
             return cls(padded=padded, samples=jnp.int32(samples), offset=offset)
         padded, offset = _lay_out(columns, length, dtype)
@@ -161,6 +162,12 @@ def _typical_row(library: Any, columns: Any) -> Any:
     """The median of a few samples, which an artefact does not move."""
     few = library.sort(columns[:: max(len(columns) // 5, 1)], axis=0)
     return few[len(few) // 2] if len(few) else few.sum(0)
+
+
+@kernel
+def _transposed(columns: Array, typical: Array, padding: Array) -> Array:
+    """Compiled on its own, or XLA would keep a copy in each of two layouts."""
+    return jnp.concatenate([(columns - typical).T, padding], 1)
 
 
 def _lay_out(columns: np.ndarray, length: int, dtype: np.dtype) -> tuple[Any, Any]:

@@ -4,14 +4,25 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import threadpoolctl
 
 from tests.support import room
 
 # Workers share a GPU, and JAX would give the first one most of it.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# Compiling is most of the tests' time, and this version's older code generator takes a third less.
+# Compiling is most of the tests' time, and these cut it to a quarter. XLA_FLAGS= turns them off.
+QUICK = "--xla_backend_optimization_level=0"
 if importlib.metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
+# A share of the cores for each worker, whose idle threads would otherwise spin on the others'.
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    CORES, WORKERS = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    if len(CORES) >= WORKERS:
+        os.sched_setaffinity(
+            0, CORES[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % WORKERS :: WORKERS]
+        )
+        threadpoolctl.threadpool_limits(len(CORES) // WORKERS)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10)
 hypothesis.settings.load_profile("seeded")

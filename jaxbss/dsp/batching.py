@@ -4,10 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax import Array
 from jax.custom_batching import custom_vmap
 
 # Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
 _GROUP = 2**17
+
+
+@custom_vmap
+def any_member(flag: Array) -> Array:
+    """`flag`. Under `vmap` it is one flag for all, so a `cond` on it still skips its branch."""
+    return flag
+
+
+@any_member.def_vmap
+def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return any_member(flags.any()), False
 
 
 def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.small import add
+from jaxbss.kernel import kernel
 
 _LARGEST_WRITTEN_OUT = 6
 _HALVINGS = 8

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp.chunks import products, sum_chunks
-from jaxbss.dsp.kernel import only_if
 from jaxbss.dsp.matrices import principal_axes, times
 from jaxbss.dsp.sensors import Sensors, sensors_from
+from jaxbss.kernel import only_if
 from jaxbss.pytree import pytree
 
 _MOST_PASSES = 3

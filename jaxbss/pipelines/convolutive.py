@@ -9,6 +9,7 @@ from jax import Array
 from jaxbss import checks
 from jaxbss.dsp.sensors import Sensors, inspect_sensors
 from jaxbss.errors import InputError
+from jaxbss.kernel import held_unless
 from jaxbss.methods.base import random_key
 from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
@@ -65,9 +66,9 @@ def _fit(
     progress: Progress | None,
 ) -> tuple[Separator, History]:
     """The separator of the `rank` independent channels at unit variance."""
-    # A fit with nothing to separate is arbitrary, and its derivative need not even be finite.
-    project, restore, (signals, gain) = jax.tree.map(
-        lambda value: jnp.where(sensors.rank >= 2, value, jax.lax.stop_gradient(value)),
+    # A fit with nothing to separate is arbitrary, and it or its derivative need not be finite.
+    project, restore, (signals, gain) = held_unless(
+        sensors.rank >= 2,
         (sensors.project[:rank], sensors.restore[:, :rank], recording.normalised()),
     )
     fitted = centre(signals, kept)
@@ -86,7 +87,9 @@ def _fit(
         sources=sources,
         progress=progress,
     )
-    return method.fit(problem)
+    separator, history = method.fit(problem)
+    tame = jax.tree.map(lambda a: jnp.where((sensors.rank >= 2) | jnp.isfinite(a), a, 0), separator)
+    return tame, history
 
 
 def _finish(

@@ -13,8 +13,8 @@ from jaxbss.costs.relative import White
 from jaxbss.dsp.batching import in_groups
 from jaxbss.dsp.chunks import map_chunks
 from jaxbss.dsp.counting import count_sources
-from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.whitening import Survey, rounding_steps, survey
+from jaxbss.kernel import held_unless, kernel
 from jaxbss.methods.instantaneous.base import InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import is_white_noise
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
@@ -120,12 +120,7 @@ def _fit(
 ) -> Outcome:
     sensors = surveyed.sensors
     # A fit of too few channels is arbitrary, and its derivative need not even be finite.
-    recording, surveyed = jax.tree.map(
-        lambda value: jnp.where(
-            sensors.rank >= max(sources, 2), value, jax.lax.stop_gradient(value)
-        ),
-        (recording, surveyed),
-    )
+    recording, surveyed = held_unless(sensors.rank >= max(sources, 2), (recording, surveyed))
     whitener, restore = surveyed.whitening(whitened)
     restore *= surveyed.deviation[:, None]
     problem = Whitened(

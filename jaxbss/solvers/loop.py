@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.dsp.batching import any_member
+
 Data = TypeVar("Data")
 State = TypeVar("State")
 Progress = Callable[[float], None]
@@ -136,7 +138,9 @@ def _run_unrolled(
             @functools.partial(jax.checkpoint, prevent_cse=False)
             def once(carry: _Carry, _: None) -> tuple[_Carry, None]:
                 going = _unfinished(tolerance, carry)
-                return jax.lax.cond(going, move, lambda same: same, carry), None
+                # A `cond` on a batched flag could not be transposed for `grad` of `vmap`.
+                moved = jax.lax.cond(any_member(going), move, lambda same: same, carry)
+                return jax.tree.map(functools.partial(jnp.where, going), moved, carry), None
 
             return jax.lax.scan(once, carry, length=times)[0]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jaxbss
-from tests.support import FAMILIES, SAMPLES, gain, mismatch, room, si_sdr
+from tests.support import CONVOLUTIVE, FAMILIES, SAMPLES, gain, mismatch, room, si_sdr
 
 ONE_WINDOW = ["auxiva", "ilrma", "fastmnmf"]
 
@@ -12,7 +12,7 @@ ONE_WINDOW = ["auxiva", "ilrma", "fastmnmf"]
 @pytest.mark.parametrize(
     ("method", "sources", "channels"),
     [
-        *((method, 2, 2) for method in jaxbss.METHODS),
+        *((method, 2, 2) for method in CONVOLUTIVE),
         *((method, 3, 3) for method in [*FAMILIES, "auxiva", "parra-spence"]),
         *((method, 2, 3) for method in [*FAMILIES, "ilrma"]),
     ],

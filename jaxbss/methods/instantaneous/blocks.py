@@ -89,23 +89,28 @@ class Pham(InstantaneousMethod):
 
     def _covariances(self, problem: Whitened) -> tuple[Array, Array]:
         """The tiles' covariances, `(sources, tiles, sources)`, and their shares of the samples."""
-        (signals, kept, count, _), window = problem.white, self.window or 0
+        (signals, kept, *_), window = problem.white, self.window or 0
         size, length = signals.shape
 
         def of_block(start: Array) -> tuple[Array, Array]:
             times = start + jnp.arange(window)
             block = signals.at[:, times].get(mode="fill", fill_value=0, indices_are_sorted=True)
+            inside = kept.at[times].get(mode="fill", fill_value=0)
+            # Digital silence is a constant once the mean is gone, and says nothing of the sources.
+            sounding = inside[1:] @ (jnp.abs(jnp.diff(block)).max(0) > 1e-6)
             if self.tiles > 1:
                 block = jax.scipy.fft.dct(block, norm="ortho")
             block = block.reshape(size, self.tiles, -1)
-            samples = kept.at[times].get(mode="fill", fill_value=0).sum() / self.tiles
+            samples = inside.sum() / self.tiles
             covariances = jnp.einsum("ibt,jbt->bij", block, block) / jnp.maximum(samples, 1e-3)
-            return covariances, jnp.full(self.tiles, samples / count)
+            return covariances, jnp.full(self.tiles, sounding)
 
         batch = max(chunk_size(length, size) // window, 1)
         covariances, shares = jax.lax.map(of_block, jnp.arange(0, length, window), batch_size=batch)
         covariances += _LOADING * jnp.eye(size, dtype=signals.dtype)
-        return covariances.reshape(-1, size, size).swapaxes(0, 1), shares.ravel()
+        return covariances.reshape(-1, size, size).swapaxes(0, 1), shares.ravel() / jnp.maximum(
+            shares.sum(), 1
+        )
 
 
 @pytree

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -45,3 +45,17 @@ def only_if(
         return jnp.array(False), compute(jnp.where(state[0], operand, 0))
 
     return jax.lax.while_loop(lambda state: state[0], once, (needed, otherwise))[1]
+
+
+@jax.custom_jvp
+def held_unless(moving: Array, tree: Result) -> Result:
+    """`tree`, with no derivative unless `moving`. Unlike a `where`, it makes no copy."""
+    return tree
+
+
+@held_unless.defjvp
+def _held(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple[Any, Any]:
+    def gate(tangent: Array) -> Array:
+        return tangent if tangent.dtype == jax.float0 else jnp.where(primals[0], tangent, 0)
+
+    return primals[1], jax.tree.map(gate, tangents[1])

@@ -1,0 +1,1 @@
+"""The instantaneous methods beside scikit-learn, python-picard and MNE."""
