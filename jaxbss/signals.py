@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxbss.errors import InputError
-from jaxbss.kernel import kernel
 from jaxbss.pytree import is_traced, pytree
 
 LENGTHS_PER_OCTAVE = 8
@@ -108,7 +108,9 @@ class Recording:
         if is_traced(columns):
             columns = columns.astype(dtype)
             typical = jax.lax.stop_gradient(_typical_row(jnp, columns))
-            padded = _transposed(columns, typical, jnp.zeros((len(typical), length - samples)))
+            padded = jnp.pad((columns - typical).T, ((0, 0), (0, length - samples)))
+            # XLA would otherwise put off the transposition, and keep a copy in each layout.
+            padded = with_layout_constraint(padded, Layout((0, 1)))
             offset = jnp.stack([typical, 0 * typical])
             return cls(padded=padded, samples=jnp.int32(samples), offset=offset)
         padded, offset = _lay_out(columns, length, dtype)
@@ -162,12 +164,6 @@ def _typical_row(library: Any, columns: Any) -> Any:
     """The median of a few samples, which an artefact does not move."""
     few = library.sort(columns[:: max(len(columns) // 5, 1)], axis=0)
     return few[len(few) // 2] if len(few) else few.sum(0)
-
-
-@kernel
-def _transposed(columns: Array, typical: Array, padding: Array) -> Array:
-    """Compiled on its own, or XLA would keep a copy in each of two layouts."""
-    return jnp.concatenate([(columns - typical).T, padding], 1)
 
 
 def _lay_out(columns: np.ndarray, length: int, dtype: np.dtype) -> tuple[Any, Any]:

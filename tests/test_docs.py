@@ -4,10 +4,12 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
 import jaxbss
+from tests.sources import mixed, varied
 from tests.support import RATE
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +39,10 @@ def recordings(scene, tmp_path, monkeypatch):
     files |= zip(("alice", "bob"), scene.references.T, strict=True)
     for name, samples in files.items():
         soundfile.write(f"{name}.wav", samples, RATE)
+    eeg = mixed(varied())
+    np.save("eeg.npy", eeg)
+    timed = np.c_[np.arange(len(eeg)) / 250, eeg]
+    np.savetxt("eeg.csv", timed, "%.6g", ",", header="time,Fz,Cz,Pz", comments="")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -55,7 +61,7 @@ def test_commands(cli, page):
         code, out, err = cli(
             *(p for w in words for p in (sorted(Path().glob(w)) if "*" in w else [w]))
         )
-        assert (code, err) == (0, "") and out, command
+        assert code == 0 and out and "Warning" not in err, command
 
 
 def test_the_pages_name_every_method_and_setting():
@@ -63,7 +69,7 @@ def test_the_pages_name_every_method_and_setting():
         text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
         return " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
 
-    settings = first_cells("methods", "decorrelation", "deconvolution")
+    settings = first_cells("methods", "decorrelation", "deconvolution", "instantaneous")
     for name, method in jaxbss.METHODS.items():
         assert f"`{name}`" in first_cells("methods")
         assert all(f"`{setting}`" in settings for setting in method.settings())

@@ -66,14 +66,17 @@ def surprise(unmixing: np.ndarray, x: np.ndarray) -> float:
     return each - np.linalg.slogdet(unmixing / deviations)[1]
 
 
-def race(name: str, size: str, seeds: list[int], data: Path | None) -> None:
+def race(name: str, size: str, options: argparse.Namespace) -> None:
     """Print mean seconds, and mean Amari distance or for real data `surprise`, over the seeds."""
     contest, results, first = CONTESTS[name], [], None
-    for seed in seeds:
-        x, mixing = scenes.named(size, seed, data)
+    separate = functools.partial(jaxbss.separate, method=contest.method, **contest.settings)
+    if options.jit:
+        separate = jax.jit(separate, static_argnames="sources")
+    for seed in options.seeds:
+        x, mixing = scenes.named(size, seed, options.data)
         x = x.astype(contest.dtype)
         repeats = 21 if x.size < 1e5 else 3 if x.size < 2e6 else 1
-        call = functools.partial(jaxbss.separate, x, contest.method, seed=seed, **contest.settings)
+        call = functools.partial(separate, x, seed=seed, sources=x.shape[1])
         time.sleep(_REST)
         ours, peer = timed(call, repeats), functools.partial(contest.peer, x, seed)
         theirs = timed(peer, repeats if x.size < 5e5 else 0)
@@ -93,7 +96,7 @@ def beside_peers(options: argparse.Namespace) -> None:
     for name in options.contests:
         for size in options.sizes:
             if size != "eeg" or options.data:
-                race(name, size, options.seeds, options.data)
+                race(name, size, options)
 
 
 def same_start(options: argparse.Namespace) -> None:
@@ -202,6 +205,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--contests", nargs="+", choices=CONTESTS, default=list(CONTESTS))
     parser.add_argument("--methods", nargs="+", default=["picard", "fastica", "infomax"])
     parser.add_argument("--batch", type=int, default=1000, help="problems in a vmap")
+    parser.add_argument("--jit", action="store_true", help="put the whole call under jax.jit")
     options = parser.parse_args(arguments)
     with warnings.catch_warnings(action="ignore"):
         TABLES[options.table](options)

@@ -13,10 +13,10 @@ from jax import Array
 
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.correlations import block_spectra
+from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import DITHER, observe, unpack
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.stft import SQUARED_WINDOW_MEAN
-from jaxbss.kernel import kernel
 from jaxbss.pytree import pytree
 
 _ORDER = 10

@@ -8,8 +8,8 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxbss.dsp import fir, small
+from jaxbss.dsp.kernel import kernel
 from jaxbss.errors import InputError
-from jaxbss.kernel import kernel
 from jaxbss.pytree import is_traced
 from jaxbss.settings import Setting
 from jaxbss.signals import as_columns, working_type

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.correlations import lagged_products, smoothed_spectra
-from jaxbss.kernel import kernel
+from jaxbss.dsp.kernel import kernel
 from jaxbss.pytree import pytree
 
 _SEGMENT_PER_TAP, _LEAST_SEGMENT, _GRID_PER_TAP = 16, 2048, 4

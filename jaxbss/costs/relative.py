@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp.chunks import Sums, chunk_size, sum_chunks
-from jaxbss.kernel import kernel
+from jaxbss.dsp.kernel import kernel
 
 _LEAST_TRANSPOSED = 24
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import Observations, Support
-from jaxbss.kernel import kernel
 from jaxbss.pytree import pytree, static
 
 _TINY = 1e-20

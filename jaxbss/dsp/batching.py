@@ -8,7 +8,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 # Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
-_GROUP = 2**17
+_GROUP = 2**18
 
 
 @custom_vmap

@@ -7,25 +7,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.small import add
-from jaxbss.kernel import kernel
 
-_LARGEST_WRITTEN_OUT = 6
+_MOST_TERMS = 8
 _HALVINGS = 8
 # Beyond this gain a Newton-Schulz step would shrink the largest singular value into the rounding.
 _MOST_GAIN = 1.69
 
 
-def times(left: Array, right: Array) -> Array:
-    """`left @ right`. A tiny one is written out, which under `vmap` is a hundred times faster."""
-    if len(right) > _LARGEST_WRITTEN_OUT:
+def written_out(left: Array, right: Array) -> Array:
+    """`left @ right`, as a sum that fuses with its neighbours if there are few terms."""
+    if len(right) > _MOST_TERMS:
         return left @ right
-    return _written_out(left, right)
-
-
-@kernel
-def _written_out(left: Array, right: Array) -> Array:
     return add(left[:, index, None] * row for index, row in enumerate(right))
+
+
+def times(left: Array, right: Array) -> Array:
+    """The product of two small matrices. Under `vmap`, `@` takes a hundred times as long."""
+    return left @ right if len(right) > _MOST_TERMS else _alone(left, right)
+
+
+_alone = kernel(written_out)
 
 
 def orthonormalise(matrix: Array, least: float = 1e-5) -> Array:

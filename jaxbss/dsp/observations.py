@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.stft import frame_count, stft
-from jaxbss.kernel import kernel
 from jaxbss.pytree import pytree
 
 # Fits see the whitened data as if white noise of this power were added. That one floor bounds every

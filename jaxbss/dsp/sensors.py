@@ -6,9 +6,9 @@ from jax import Array
 
 from jaxbss.dsp import small
 from jaxbss.dsp.correlations import lagged_products
+from jaxbss.dsp.kernel import only_if
 from jaxbss.dsp.observations import audible_frames
 from jaxbss.dsp.stft import stft
-from jaxbss.kernel import only_if
 from jaxbss.pytree import pytree
 from jaxbss.signals import centre, first_kept, peak_normalise
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.kernel import kernel
+from jaxbss.dsp.kernel import kernel
 
 # Sums of float32 products are good to about this share of the trace.
 ROUNDING = 1e-7

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp.chunks import products, sum_chunks
+from jaxbss.dsp.kernel import only_if
 from jaxbss.dsp.matrices import principal_axes, times
 from jaxbss.dsp.sensors import Sensors, sensors_from
-from jaxbss.kernel import only_if
 from jaxbss.pytree import pytree
 
 _MOST_PASSES = 3
@@ -20,7 +20,7 @@ _QUIET, _DEVIATIONS = 0.1, 5
 _LEAST_AVERAGED, _MOST_SUM_SHARE = 5, 0.03
 # Channels that are further than this from the median level are taken to be in other units.
 _COMPARABLE = 10
-_GLANCE, _LEAST_LEVELS = 1024, 16
+_GLANCE, _LEAST_LEVELS, _FINEST_STEP = 1024, 16, 2e-6
 
 
 @pytree
@@ -130,6 +130,8 @@ def rounding_steps(columns: np.ndarray) -> np.ndarray:
     rows.sort()
     gaps = rows[:, 1:] - rows[:, :-1]
     steps = np.where(gaps > 0, gaps, np.inf).min(1)
+    if (steps < _FINEST_STEP * (rows[:, -1] - rows[:, 0])).all():
+        return 0 * steps
     # The few levels of a noiseless digital signal are also far apart, but not evenly.
     multiples = gaps / steps[:, None]
     levels, uneven = (gaps > 0).sum(1), (np.abs(multiples - np.rint(multiples)) > 0.1).sum(1)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss import checks
+from jaxbss.dsp.kernel import held_unless
 from jaxbss.dsp.sensors import Sensors, inspect_sensors
 from jaxbss.errors import InputError
-from jaxbss.kernel import held_unless
 from jaxbss.methods.base import random_key
 from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of

@@ -13,15 +13,18 @@ from jaxbss.costs.relative import White
 from jaxbss.dsp.batching import in_groups
 from jaxbss.dsp.chunks import map_chunks
 from jaxbss.dsp.counting import count_sources
+from jaxbss.dsp.kernel import held_unless, kernel
 from jaxbss.dsp.whitening import Survey, rounding_steps, survey
-from jaxbss.kernel import held_unless, kernel
 from jaxbss.methods.instantaneous.base import InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import is_white_noise
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
 from jaxbss.pytree import is_traced
+from jaxbss.separators.base import sources_of
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.signals import Recording, peak_normalise
-from jaxbss.solvers.loop import Progress
+from jaxbss.solvers.loop import History, Progress
+
+_Fitted = tuple[InstantaneousSeparator, History, Array, Array]  # as in `Outcome`
 
 
 def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMethod, Outcome]:
@@ -49,9 +52,10 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
     }
     kind = jax.tree.structure(method), recording.padded.shape, sources, request.progress
     fit = compiled(_fit_in_groups, tuple(static), *kind)
-    return method, fit(
-        method, recording, mask, surveyed, request.seed, initial, request.reference, **static
-    )
+    given = method, recording, mask, surveyed, request.seed, initial, request.reference
+    separator, *findings = fit(*given, **static)
+    # Apart from the fit, so that its white copy of the data is gone before the sources are made.
+    return method, Outcome(sources_of(separator, recording), separator, *findings)
 
 
 @jax.jit(static_argnums=3)
@@ -100,7 +104,7 @@ def _for_counting(
 
 def _fit_in_groups(
     method: InstantaneousMethod, recording: Recording, *traced: Any, **static: Any
-) -> Outcome:
+) -> _Fitted:
     fit = functools.partial(_fit, **static)
     return in_groups(fit, recording.padded.size)(method, recording, *traced)
 
@@ -117,7 +121,7 @@ def _fit(
     sources: int,
     sample_rate: float | None,
     progress: Progress | None,
-) -> Outcome:
+) -> _Fitted:
     sensors = surveyed.sensors
     # A fit of too few channels is arbitrary, and its derivative need not even be finite.
     recording, surveyed = held_unless(sensors.rank >= max(sources, 2), (recording, surveyed))
@@ -154,9 +158,7 @@ def _fit(
         finite_fit=jnp.isfinite(mixing).all(),
         finite_input=jnp.isfinite(recording.offset[0] + surveyed.mean + surveyed.deviation).all(),
     )
-    return Outcome(
-        separator.render_sources(recording), separator, history, status, unidentified[order]
-    )
+    return separator, history, status, unidentified[order]
 
 
 def _standard_form(mixing: Array, count: int) -> tuple[Array, Array]:

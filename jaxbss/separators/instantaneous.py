@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp.chunks import map_chunks
+from jaxbss.dsp.matrices import written_out
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.base import Separator
 from jaxbss.signals import Recording, in_two_parts
@@ -74,8 +75,8 @@ class InstantaneousSeparator(Separator):
         )
 
     def render_sources(self, recording: Recording) -> Array:
-        shift = self._shift(recording)
-        return map_chunks(lambda x: (x + shift).T @ self.unmixing.T, recording.padded, axis=0)
+        shift, weights = self._shift(recording), self.unmixing.T
+        return map_chunks(lambda x: written_out((x + shift).T, weights), recording.padded, axis=0)
 
     def render_images(self, recording: Recording) -> Array:
         return self.render_sources(recording)[:, :, None] * self.mixing.T

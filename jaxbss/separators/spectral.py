@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import transform
 from jaxbss.dsp.stft import OVERLAP, istft, stft
-from jaxbss.kernel import kernel
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.base import Separator
 

@@ -10,7 +10,7 @@ from jax import Array
 from jaxbss.costs import ggd
 from jaxbss.costs.mixture import Mixture, centred_response, centred_taps
 from jaxbss.dsp import fir, small
-from jaxbss.kernel import kernel
+from jaxbss.dsp.kernel import kernel
 from jaxbss.solvers.optimisers import optimiser_step
 
 # Wider than the likelihood's own, since the cusp's curvature is what limits the steps.

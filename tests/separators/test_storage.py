@@ -24,7 +24,7 @@ def rewrite(path, header=(), **changes):
         np.savez(file, **arrays)
 
 
-@pytest.mark.parametrize("method", CONVOLUTIVE)
+@pytest.mark.parametrize("method", [*CONVOLUTIVE, "picard"])
 def test_round_trip(scene, tmp_path, method):
     separator = jaxbss.separate(scene.mixture, method, sample_rate=16_000).separator
     jaxbss.save(str(tmp_path / "any.name"), separator)
@@ -53,7 +53,7 @@ def test_a_foreign_or_damaged_file_is_refused(saved, changes, message):
         jaxbss.load(saved)
 
 
-@pytest.mark.parametrize("kind", ["linear", "wiener", "blended", "fir"])
+@pytest.mark.parametrize("kind", ["linear", "wiener", "blended", "fir", "instantaneous"])
 def test_files_of_format_version_1_separate_as_they_did(kind):
     folder = Path(__file__).with_name("version_1")
     with np.load(folder / "signals.npz") as signals:

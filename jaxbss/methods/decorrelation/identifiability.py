@@ -6,9 +6,9 @@ from jax import Array
 
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.correlations import lagged_products
+from jaxbss.dsp.kernel import only_if
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.sensors import blocks_of
-from jaxbss.kernel import only_if
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.solvers.crosstalk import expansion, white_bases
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbss.costs.contrasts import CONTRASTS
 from jaxbss.costs.relative import White
-from jaxbss.kernel import only_if
+from jaxbss.dsp.kernel import only_if
 from jaxbss.methods.instantaneous.base import unit_rows
 
 NON_GAUSSIAN = "two or more of them are Gaussian, or too nearly so for this many samples"
