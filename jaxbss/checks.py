@@ -1,6 +1,7 @@
 """Turn awkward requests and recordings into clear errors and warnings."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, cast
 
 import jax.numpy as jnp
@@ -157,7 +158,7 @@ def check_sources(method: Method, sources: int, rank: int) -> None:
         able = listed(name for name, other in METHODS.items() if other.underdetermined)
         raise InputError(
             f"{method.name} cannot find {sources} sources in data of rank {rank}. "
-            f"Ask for at most {rank}, or use a method that can: {able}."
+            f"Ask for at most {rank}, or for audio use a method that can: {able}."
         )
     if sources > method.most_sources:
         raise InputError(
@@ -166,22 +167,25 @@ def check_sources(method: Method, sources: int, rank: int) -> None:
         )
 
 
-def check_sensors(sensors: Sensors, reference: int | None) -> None:
+def check_sensors(sensors: Sensors, reference: int | None, names: Sequence[str] = ()) -> None:
     """Name the channels that add nothing: in an error if too few are left, else in a warning."""
     flat, hiss, rank = np.asarray(sensors.flat), np.asarray(sensors.hiss), int(sensors.rank)
     if flat.all():
         raise InputError("There is nothing to separate: every channel is silent or constant.")
-    faults = [f"channel {c} is silent" for c in np.flatnonzero(flat)]
-    faults += [f"channel {c} has only noise that no other shares" for c in np.flatnonzero(hiss)]
+    labels = [repr(name) for name in names] or range(len(flat))
+    faults = [f"channel {labels[c]} is silent" for c in np.flatnonzero(flat)]
+    faults += [
+        f"channel {labels[c]} has only noise that no other shares" for c in np.flatnonzero(hiss)
+    ]
     for channel in np.flatnonzero(sensors.redundant):
         weights = np.abs(sensors.regression[channel])
-        others = np.flatnonzero(weights > 0.01 * weights.max())
+        others = [labels[c] for c in np.flatnonzero(weights > 0.01 * weights.max())]
         relation = "a copy of channel" if len(others) == 1 else "a weighted sum of channels"
         named = listed(others) if len(others) <= _MOST_NAMED else f"{others[0]} to {others[-1]}"
-        faults.append(f"channel {channel} is {relation} {named}")
+        faults.append(f"channel {labels[channel]} is {relation} {named}")
     if not faults:
         return
-    reason = f"{listed(faults)} (counting from 0)"
+    reason = listed(faults) + ("" if names else " (counting from 0)")
     if rank < 2:
         raise InputError(
             f"There is nothing to separate: {reason}. It takes two channels that differ."
@@ -219,7 +223,9 @@ def concern(result: Separation, first: int) -> str | None:
                 f"source{'s' * (len(mixed) > 1)} {listed(mixed + first)} (counting from {first})"
             )
         doubt = f"{method.name} cannot identify {which}, so they may still be mixed"
-        return f"{doubt}: {method.assumption}."
+        cut_short = not result.converged and method.tolerance > 0
+        also = f" Nor did it converge in {result.iterations} iterations." if cut_short else ""
+        return f"{doubt}: {method.assumption}.{also}"
     if result.status == Status.NOT_CONVERGED:
         return (
             f"{method.name} did not converge in {result.iterations} iterations. Raise iterations, "

@@ -1,6 +1,6 @@
 """The entrance: check the input, pick the method, run it, and return a `Separation`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax import Array
@@ -68,17 +68,21 @@ def run(
     method: str | Method | None,
     *,
     sample_rate: float | None,
-    sources: int | str | None,
-    seed: int | Array,
-    reference: int | None,
+    sources: int | str | None = None,
+    seed: int | Array = 0,
+    reference: int | None = None,
     settings: dict[str, Any],
     initial: Any = None,
     mask: Any = None,
     pad: Callable[[int], int] = padded_length,
     progress: Progress | None = None,
     first_source: int = 0,
+    names: Sequence[str] = (),
 ) -> Separation:
-    """`separate`, with a choice of padding, progress reports and numbering, for the same result."""
+    """`separate`, with a choice of padding and reports of progress. Neither changes the result.
+
+    Messages number sources from `first_source`, and call channels by their `names`, if given.
+    """
     columns = shaped_as_columns(x)
     samples, channels = columns.shape
     checks.check_layout(samples, channels)
@@ -105,7 +109,9 @@ def run(
         mask = checks.padded_mask(mask, samples, recording.padded.shape[1])
         if not is_traced(mask):
             method.check_size(shape._replace(samples=samples - int(mask.sum())))
-    request = Request(columns, recording, shape, sources, seed, reference, initial, mask, progress)
+    request = Request(
+        columns, recording, shape, sources, seed, reference, initial, mask, progress, names
+    )
     pipeline: Any = instantaneous if isinstance(method, InstantaneousMethod) else convolutive
     chosen, outcome = pipeline.run(method, request)
 

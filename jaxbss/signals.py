@@ -45,7 +45,8 @@ def shaped_as_columns(x: Any, name: str = "input") -> Any:
         raise InputError(f"The {name} must be real samples, not {array.dtype}.")
     if array.ndim not in (1, 2):
         raise InputError(
-            f"The {name} has shape {array.shape}, not (samples, channels). Batch with jax.vmap."
+            f"The {name} has shape {array.shape}, not (samples, channels). Join epochs end to end "
+            "for one fit, or use jax.vmap for a fit each."
         )
     return array[:, None] if array.ndim == 1 else array
 

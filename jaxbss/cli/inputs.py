@@ -70,6 +70,11 @@ def read(
     table = tables.read(paths[0], columns, fitted)
     if columns is None and table.left_out:
         print(f"Left out: {listed(table.left_out)}. --columns chooses otherwise.", file=sys.stderr)
+    if columns is not None and any(name.isdigit() for name in table.sensors):
+        print(
+            f"--columns counts from 1, and chose those headed {listed(table.sensors)}.",
+            file=sys.stderr,
+        )
     if len(table.sensors) < 2:
         raise InputError(
             f"There is nothing to separate: it takes two columns of signals, and {paths[0]} gives "

@@ -149,6 +149,7 @@ def _fit(given: Input, fitting: Fitting) -> Separation:
             pad=_padding(given),
             progress=progress,
             first_source=1,
+            names=given.table.sensors if given.table else (),
         )
     if given.table and isinstance(result.separator, InstantaneousSeparator):
         named = dataclasses.replace(result.separator, names=tuple(given.table.sensors))

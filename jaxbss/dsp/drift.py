@@ -22,6 +22,8 @@ def highpass(x: Any, sample_rate: float, cutoff: float = 1.0, mask: Any = None) 
     from scipy import signal  # slow to import
 
     columns = as_columns(x)
+    if columns.shape[1] > len(columns):
+        raise InputError(f"x has shape {columns.shape}. Transpose it to (samples, channels).")
     sample_rate = _FREQUENCY.check_static("sample_rate", sample_rate)
     if (cutoff := _FREQUENCY.check_static("cutoff", cutoff)) >= sample_rate / 2:
         raise InputError(
@@ -37,4 +39,4 @@ def highpass(x: Any, sample_rate: float, cutoff: float = 1.0, mask: Any = None) 
             # From its first sample, so that a constant channel gives exact zeros.
             moving = column.astype(float) - column[0]
             result[:] = signal.sosfiltfilt(sections, moving, padtype="even", padlen=settling)
-    return filtered
+    return filtered if np.ndim(x) > 1 else filtered[:, 0]

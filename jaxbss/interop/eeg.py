@@ -5,12 +5,16 @@ from typing import Any
 import mne
 import numpy as np
 
+from jaxbss import entrance
 from jaxbss.checks import instantaneous_method
 from jaxbss.dsp import drift
-from jaxbss.entrance import separate
 from jaxbss.errors import InputError
 from jaxbss.methods.base import Method
 from jaxbss.separators.instantaneous import InstantaneousSeparator
+from jaxbss.signals import as_mask
+
+# A fit whose channels are this much larger than the recording's was made in other units.
+_MOST_LARGER = 100
 
 
 def fit_mne(
@@ -19,7 +23,10 @@ def fit_mne(
     *,
     picks: Any = "data",
     highpass: float | None = 1.0,
-    **arguments: Any,
+    sources: int | str | None = None,
+    seed: int = 0,
+    mask: Any = None,
+    **settings: Any,
 ) -> mne.preprocessing.ICA:
     """Fit to a high-passed copy of `raw`, without its bad channels and its stretches marked bad.
 
@@ -28,7 +35,7 @@ def fit_mne(
         method: An instantaneous method, by name or as an object.
         picks: The channels, as for `raw.pick`.
         highpass: The cutoff in Hz, or None for data that is filtered already.
-        **arguments: For `jaxbss.separate`, such as `sources=20`.
+        sources, seed, mask, **settings: As for `jaxbss.separate`.
     """
     if not isinstance(raw, mne.io.BaseRaw):
         raise InputError(
@@ -37,41 +44,84 @@ def fit_mne(
         )
     method, chosen = instantaneous_method(method, "fit_mne"), raw.copy().pick(picks, exclude="bads")
     x, rate = chosen.get_data(reject_by_annotation="NaN", verbose=False).T, raw.info["sfreq"]
-    mask = np.isnan(x).all(1)
-    x[mask] = 0
+    bad = np.isnan(x).all(1) | _joins(raw)
+    bad |= False if mask is None else as_mask(mask, len(x))
+    x[bad] = 0
+    if not (finite := np.isfinite(x)).all():
+        sample, channel = np.argwhere(~finite)[0]
+        raise InputError(
+            f"{chosen.ch_names[channel]} is not finite at {sample / rate:g} s. Mark the channel or "
+            "the stretch as bad."
+        )
     if highpass is not None:
-        x = drift.highpass(x, rate, highpass, mask)
+        x = drift.highpass(x, rate, highpass, bad)
     # Volts and teslas cannot be compared, so each kind of sensor gets its own unit.
     kinds, units = np.array(chosen.get_channel_types()), np.ones(x.shape[1])
     for kind in set(kinds):
         units[kinds == kind] = np.median(x[:, kinds == kind].std(0)) or 1
-    result = separate(x / units, method, sample_rate=rate, mask=mask, **arguments)
-    ica = to_mne(result.separator, chosen.info)
+    result = entrance.run(
+        x / units,
+        method,
+        sample_rate=rate,
+        sources=sources,
+        seed=seed,
+        settings=settings,
+        mask=bad,
+        names=chosen.ch_names,
+    )
+    ica = _export(result.separator, chosen.info, method.name)
     ica.pre_whitener_ *= units[:, None]
-    ica.n_iter_, ica.n_samples_ = result.iterations, int((~mask).sum())
+    ica.n_iter_, ica.n_samples_ = result.iterations, int((~bad).sum())
     return ica
 
 
-def to_mne(separator: Any, info: mne.Info) -> mne.preprocessing.ICA:
+def to_mne(separator: Any, recording: Any) -> mne.preprocessing.ICA:
     """The MNE `ICA` that does what `separator` does.
 
-    `info` must have just the channels that it was fitted to, in that order. The data must have been
-    in MNE's units, as `raw.get_data().T` is.
+    `recording` is a `Raw` or `Epochs` with just the channels that it was fitted to, in that order.
+    The fit must have been in MNE's units, as `raw.get_data().T` is.
     """
     if not isinstance(separator, InstantaneousSeparator) or separator.unmixing.ndim != 2:
         raise InputError(
             "to_mne takes one separator of an instantaneous method, such as result.separator, not "
             f"this {type(separator).__name__}."
         )
-    if info["nchan"] != separator.channels:
+    if not isinstance(recording, mne.io.BaseRaw | mne.BaseEpochs):
+        raise InputError(f"to_mne takes the Raw or Epochs, not {type(recording).__name__}.")
+    if len(recording.ch_names) != separator.channels:
         raise InputError(
-            f"The separator was fitted to {separator.channels} channels, but info has "
-            f"{info['nchan']}. Pick the fitted ones first."
+            f"The separator was fitted to {separator.channels} channels, but the recording has "
+            f"{len(recording.ch_names)}. Pick the fitted ones first."
         )
+    signals = np.moveaxis(recording.get_data(verbose=False), -2, 0).reshape(separator.channels, -1)
+    fitted = np.median(np.linalg.norm(np.asarray(separator.mixing, float), axis=1))
+    if fitted > _MOST_LARGER * (level := np.median(signals.std(1))):
+        raise InputError(
+            f"The separator was fitted to channels of size {fitted:.2g}, but the recording's are "
+            f"{level:.2g}. MNE keeps EEG in volts: fit to recording.get_data(), not to microvolts."
+        )
+    ica = _export(separator, recording.info, "separator")
+    ica.n_iter_, ica.n_samples_ = 0, signals.shape[1]
+    return ica
+
+
+def _joins(raw: mne.io.BaseRaw) -> np.ndarray:
+    """Flags for the samples on each side of a join between runs, which no filter may cross."""
+    notes, flags = raw.annotations, np.zeros(raw.n_times, bool)
+    for onset, text in zip(notes.onset, notes.description, strict=True):
+        if text.lower().startswith(("edge", "boundary")):
+            sample = round((onset - raw.first_time) * raw.info["sfreq"])
+            flags[max(sample - 1, 0) : sample + 1] = True
+    return flags
+
+
+def _export(separator: Any, info: mne.Info, name: str) -> mne.preprocessing.ICA:
     units, count = np.asarray(separator.units, float)[:, None], len(separator.order)
     axes, sizes, turn = np.linalg.svd(np.asarray(separator.mixing, float) / units)
-    # MNE wants a whole number of components to be at least 2 here, and reads n_components_.
-    ica = mne.preprocessing.ICA(n_components=count if count > 1 else None, verbose=False)
+    # MNE reads back only the names of its own methods, and refuses n_components=1.
+    known = name if name in ("fastica", "infomax") else "picard"
+    ica = mne.preprocessing.ICA(count if count > 1 else None, method=known, verbose=False)
+    ica.fit_params = {"fitted_by": f"jaxbss {name}"}
     ica.info, ica.ch_names = info.copy(), list(info["ch_names"])
     ica.pre_whitener_, ica.pca_components_ = units, axes.T
     ica.pca_mean_ = np.asarray(separator.origin, float).sum(0) / units[:, 0]

@@ -1,7 +1,6 @@
 """Read and write tables of signals, a row for each sample."""
 
 import csv
-import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ MOST_COLUMNS = 4096
 _GLANCE, _LONGEST_LINE = 400, 2**20
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
 _UNNAMED = re.compile(r"column \d+")
-_LEAST_ROWS = 10
+_LEAST_ROWS, _MOST_CHANGES = 10, 0.05
 
 
 class Table(NamedTuple):
@@ -53,7 +52,7 @@ def read(path: Path, columns: str | None = None, fitted: Sequence[str] = ()) -> 
     """Read delimited text or a `.npy` array.
 
     `columns` chooses the sensors, as in `Fz,Cz,5-8`. Left out, they are those of a `fitted`
-    separator if the file has such names, and else every numeric column that is not a clock.
+    separator if the file has such names, and else every numeric column but clocks and codes.
     """
     try:
         if path.stat().st_size > MOST_BYTES:
@@ -64,9 +63,18 @@ def read(path: Path, columns: str | None = None, fitted: Sequence[str] = ()) -> 
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     names = list(frame.columns)
-    numeric = names if layout is None else list(itertools.compress(names, layout.numeric))
+    # The layout saw only the first rows, in which a sensor may not have been on yet.
+    numeric = [
+        name
+        for name, early in zip(
+            names, layout.numeric if layout else [True] * len(names), strict=True
+        )
+        if early or (frame[name].dtype.kind == "f" and frame[name].notna().any())
+    ]
     clocks = [name for name in numeric if _is_clock(frame[name].to_numpy())]
     sensors = [name for name in numeric if name not in clocks]
+    signals = [name for name in sensors if not _holds_codes(frame[name].to_numpy())]
+    sensors = signals if len(signals) >= 2 else sensors
     if columns is not None:
         sensors = _choose(path, columns, names)
     elif fitted:
@@ -186,7 +194,7 @@ def _choose(path: Path, columns: str, names: list[str]) -> list[str]:
     chosen: list[str] = []
     for item in split(columns, ","):
         span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", item)
-        if item in names and not span:
+        if item in names and not (span and 1 <= int(span[1]) <= len(names)):
             chosen.append(item)
         elif span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(names):
             chosen += names[int(span[1]) - 1 : int(span[2] or span[1])]
@@ -239,6 +247,15 @@ def _ends_in_totals(samples: np.ndarray) -> bool:
     if len(samples) < _LEAST_ROWS or samples.shape[1] < 2:
         return False
     return bool(samples[-1].any() and np.allclose(samples[:-1].sum(0), samples[-1], 1e-3, 0))
+
+
+def _holds_codes(values: np.ndarray) -> bool:
+    """Whether a column is whole numbers that seldom change, as event and epoch codes are."""
+    if values.dtype.kind not in "fiu":
+        return False
+    values = np.nan_to_num(values)
+    changes = np.count_nonzero(values[1:] != values[:-1])
+    return bool(0 < changes < _MOST_CHANGES * len(values) and (values == np.round(values)).all())
 
 
 def _is_clock(values: np.ndarray) -> bool:

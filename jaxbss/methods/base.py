@@ -17,6 +17,7 @@ ITERATIONS = Setting(int, "The most iterations to run.", 1, 100_000)
 TOLERANCE = Setting(float, "Stop when the cost changes by less; 0 runs every iteration.", 0)
 
 MOST_BYTES = 16e9
+_ELSEWHERE = {"n_components": "sources", "random_state": "seed", "max_iter": "iterations"}
 
 
 class Shape(NamedTuple):
@@ -51,6 +52,8 @@ class Method(abc.ABC):
         """A copy with `changes`, in which every setting has been checked."""
         settings = self.settings()
         for name in changes.keys() - settings.keys():
+            if name in _ELSEWHERE:
+                raise InputError(f"What other libraries call {name} is {_ELSEWHERE[name]} here.")
             raise unknown(f"{self.name} setting", name, settings)
         checked: dict[str, Any] = {}
         for name, (setting, default) in settings.items():

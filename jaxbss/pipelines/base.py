@@ -1,7 +1,7 @@
 """What a pipeline takes and gives."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -31,6 +31,7 @@ class Request(NamedTuple):
     initial: Any
     mask: Any
     progress: Progress | None
+    names: Sequence[str]
 
 
 class Outcome(NamedTuple):

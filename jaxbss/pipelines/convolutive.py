@@ -21,7 +21,7 @@ from jaxbss.solvers.loop import History, Progress
 
 def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod, Outcome]:
     """The method with its open settings chosen, and its fit."""
-    _, recording, shape, sources, seed, reference, initial, mask, progress = request
+    _, recording, shape, sources, seed, reference, initial, mask, progress, names = request
     if isinstance(sources, str):
         raise InputError(
             f"{method.name} cannot count its sources, as instantaneous methods such as picard can. "
@@ -30,7 +30,7 @@ def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod,
     (sensors, kept), rank = _inspect(recording, mask), shape.channels
     if not is_traced(sensors):
         sensors = jax.device_get(sensors)
-        checks.check_sensors(sensors, reference)
+        checks.check_sensors(sensors, reference, names)
         rank = int(sensors.rank)
     sources = sources or rank
     checks.check_sources(method, sources, rank)

@@ -35,7 +35,7 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
     floating = columns.dtype.kind == "f" and columns.dtype.itemsize <= recording.padded.itemsize
     surveyed, found = _survey(recording, mask, steps.astype(recording.padded.dtype), floating)
     if not is_traced(found) and (rank := int(found)) < shape.channels:
-        checks.check_sensors(jax.device_get(surveyed.sensors), request.reference)
+        checks.check_sensors(jax.device_get(surveyed.sensors), request.reference, request.names)
     initial, sources = checks.initial_unmixing(method, request.initial, shape), request.sources
     if isinstance(sources, str):
         checks.check_countable(sources, found)

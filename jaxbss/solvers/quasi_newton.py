@@ -21,6 +21,7 @@ _TRIES = 10
 _LONGEST_TURN = 100
 # A gradient under this many units of rounding that has stopped falling is as small as it can get.
 _ROUNDINGS, _STALL = 200, 6
+_SMALL, _LONG_STALL = 1e-3, 50
 
 Measure = Callable[[Any, Array], Local]
 
@@ -79,6 +80,8 @@ class QuasiNewton:
         def remaining(_: Any, state: _State) -> Array:
             rounding = _ROUNDINGS * jnp.finfo(start.dtype).eps
             stalled = (state.since_best >= _STALL) & (state.best < rounding)
+            # Sharp densities and deep silences raise the rounding of a graded cost's gradient.
+            stalled |= self.graded & (state.since_best >= _LONG_STALL) & (state.best < _SMALL)
             return jnp.where(stalled, 0, self._size(state.local))
 
         zeros, never = jnp.zeros_like(start), jnp.array(jnp.inf, start.dtype)

@@ -29,7 +29,7 @@ def test_mne_finds_and_drops_the_blinks(raw, tmp_path):
     jaxbss.interop.fit_mne(raw, sources=5).save(tmp_path / "fit-ica.fif")
     ica = mne.preprocessing.read_ica(tmp_path / "fit-ica.fif")
     ica.exclude, _ = ica.find_bads_eog(raw, measure="correlation", threshold=0.8)
-    assert ica.ch_names == NAMES and len(ica.exclude) == 1
+    assert ica.ch_names == NAMES and len(ica.exclude) == 1 and ica.method == "picard"
     after = ica.apply(raw.copy()).get_data()
     left = after[:6, 600:].T - BRAIN[600:]
     assert left.std(0).max() < 0.05 * BLINKS.std()
@@ -41,12 +41,33 @@ def test_the_export_does_what_the_separator_does(raw):
     raw.pick(NAMES).crop(6).apply_function(lambda row: 1e3 * row, picks="Oz")
     x = raw.get_data().T
     result = jaxbss.separate(x, "picard", sources=5)
-    ica = jaxbss.interop.to_mne(result.separator, raw.info)
+    ica = jaxbss.interop.to_mne(result.separator, raw)
     assert mismatch(ica.get_sources(raw).get_data().T, result.sources) < 1e-3
     removed = (x - ica.apply(raw.copy(), exclude=[0, 2]).get_data().T) / x.std(0)
     assert mismatch(removed, result.images()[:, [0, 2]].sum(1) / x.std(0)) < 1e-3
-    with pytest.raises(jaxbss.InputError, match="6 channels, but info has 5"):
-        jaxbss.interop.to_mne(result.separator, raw.copy().pick(NAMES[:5]).info)
+    with pytest.raises(jaxbss.InputError, match="6 channels, but the recording has 5"):
+        jaxbss.interop.to_mne(result.separator, raw.copy().pick(NAMES[:5]))
+    with pytest.raises(jaxbss.InputError, match="not to microvolts"):
+        jaxbss.interop.to_mne(jaxbss.separate(1e6 * x, "picard", sources=5).separator, raw)
+
+
+def test_a_step_between_two_runs_is_not_taken_for_a_source(raw):
+    first, second = raw.copy().crop(0, 40, include_tmax=False), raw.copy().crop(40)
+    second.apply_function(lambda row: row + 5e-3, picks=["Fz", "Oz"])
+    joined, whole = (
+        jaxbss.interop.fit_mne(r, sources=5) for r in (mne.concatenate_raws([first, second]), raw)
+    )
+    assert mismatch(joined.get_components(), whole.get_components()) < 0.02
+
+
+def test_messages_name_the_channel(raw):
+    raw.info["bads"] = ["Fp1", "loose"]
+    raw.apply_function(lambda row: 0 * row, picks="Cz")
+    with pytest.warns(jaxbss.SeparationWarning, match="channel 'Cz' is silent"):
+        jaxbss.interop.fit_mne(raw)
+    raw.apply_function(lambda row: np.where(np.arange(LENGTH) == 250, np.nan, row), picks="Pz")
+    with pytest.raises(jaxbss.InputError, match=r"Pz is not finite at 2\.5 s"):
+        jaxbss.interop.fit_mne(raw)
 
 
 def test_real_average_referenced_float32_eeg_loses_its_blinks(data):

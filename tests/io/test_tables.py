@@ -79,6 +79,17 @@ def test_what_is_left_out_is_reported_and_can_be_chosen(read):
     assert read(NAMED["time"], "Pz, 1-2").sensors == ["Pz", "t", "Fz"]
 
 
+def test_event_codes_are_left_out_but_a_sensor_that_starts_late_is_refused(read):
+    times, long = np.arange(900), np.tile(VALUES, (30, 1))
+    frame = pd.DataFrame(long, columns=NAMES).assign(
+        epoch=times // 300, marker=np.where(times % 100, np.nan, 3)
+    )
+    assert read(frame.to_csv(index=False)).sensors == NAMES
+    frame.loc[:600, "Cz"] = np.nan
+    with pytest.raises(InputError, match="line 2 of 'Cz'"):
+        read(frame.to_csv(index=False))
+
+
 def test_fitted_columns_are_found_by_name(read):
     assert read(NAMED["time"], None, ("Pz", "Fz")).sensors == ["Pz", "Fz"]
     assert read(rows(), None, NAMES).sensors == ["column 1", "column 2", "column 3"]

@@ -188,6 +188,11 @@ def test_amuse_solves_molgedey_and_schusters_eigenproblem():
     assert amari(vectors.T, np.asarray(fitted("amuse").separator.mixing)) < 1e-4
 
 
+@pytest.mark.parametrize("method", ["mutual-information", "em"])
+def test_noiseless_binary_sources_converge(method):
+    assert distance(np.sign(WHITE), method) < 2e-3
+
+
 def test_a_tolerance_below_the_precision_stops_at_the_precision():
     result = jaxbss.separate(X, "picard", tolerance=1e-12)
     assert result.converged and result.iterations < 40
@@ -206,6 +211,7 @@ def test_a_tolerance_below_the_precision_stops_at_the_precision():
         ("picard", {"initial": np.eye(2)}, r"shape \(sources, 3\)"),
         ("picard", {"initial": np.ones((3, 3))}, "must be independent"),
         ("picard", {"initial": jnp.eye(3), "sources": 2}, "initial separates 3 sources"),
+        ("picard", {"n_components": 2}, "is sources here"),
         ("auxiva", {"sources": "auto"}, "cannot count"),
     ],
 )

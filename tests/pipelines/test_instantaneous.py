@@ -180,6 +180,13 @@ def test_a_fit_to_a_highpassed_copy_cleans_the_drifting_original():
     assert abs(np.corrcoef(left[:, 2], SOURCES[:, 2])[0, 1]) < 0.02
 
 
+def test_highpass_keeps_what_is_fast_without_delay_and_refuses_mnes_layout():
+    slow, fast = np.sin(2 * np.pi * np.outer([0.1, 10], np.arange(LENGTH) / 250))
+    assert mismatch(jaxbss.highpass(20 * slow + fast + 1e6, 250)[900:-900], fast[900:-900]) < 2e-3
+    with pytest.raises(InputError, match="Transpose"):
+        jaxbss.highpass(X.T, 250)
+
+
 def test_a_warm_start_from_the_answer_stays_there():
     first = separate(X)
     again = separate(X, initial=first.separator)

@@ -29,7 +29,8 @@ class _Climb(NamedTuple):
     reached: NoisyModel
     cost: Array
     run: Array  # steps since the cost last rose
-    fall: Array  # of the cost, averaged over the last few steps
+    lowest: Array
+    fall: Array  # of the lowest cost, averaged over the last few steps
 
 
 @pytree
@@ -63,7 +64,7 @@ class EM(InstantaneousMethod):
             white, unit_rows(rough_start(self, problem, False)), self.components or 0
         )
         zero = jnp.zeros((), white.samples.dtype)
-        start = _Climb(model, model, zero + jnp.inf, zero, zero + 1)
+        start = _Climb(model, model, zero + jnp.inf, zero, zero + jnp.inf, zero + 1)
         end, history = iterate(
             _step, white, start, remaining=lambda _, s: s.fall, **self.limits(problem)
         )
@@ -94,5 +95,5 @@ def _step(white: White, state: _Climb) -> tuple[_Climb, Array]:
     run = jnp.where(kept, state.run + 1, 0)
     momentum = jnp.maximum(run - 1, 0) / (run + 2)
     ahead = jax.tree.map(lambda now, last: now + momentum * (now - last), reached, state.reached)
-    fall = 0.7 * state.fall + 0.3 * jnp.minimum(jnp.abs(state.cost - cost), 1)
-    return _Climb(ahead, reached, cost, run, fall), cost
+    fall = 0.7 * state.fall + 0.3 * jnp.clip(state.lowest - cost, 0, 1)
+    return _Climb(ahead, reached, cost, run, jnp.minimum(state.lowest, cost), fall), cost
