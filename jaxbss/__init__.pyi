@@ -1,3 +1,4 @@
+from . import bayes as bayes
 from . import costs as costs
 from . import interop as interop
 from . import metrics as metrics
@@ -8,6 +9,8 @@ from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning
 from .methods import METHODS as METHODS
 from .methods.base import Method as Method
+from .methods.bayesian.recipes import NSICASMC as NSICASMC
+from .methods.bayesian.recipes import NSICAGibbs as NSICAGibbs
 from .methods.deconvolution.recipes import NGA as NGA
 from .methods.deconvolution.recipes import NGALP as NGALP
 from .methods.decorrelation.direct import decorrelate as decorrelate
@@ -31,6 +34,7 @@ from .methods.spectral.multiscale import Multiscale as Multiscale
 from .methods.spectral.recipes import ILRMA as ILRMA
 from .methods.spectral.recipes import AuxIVA as AuxIVA
 from .methods.spectral.recipes import FastMNMF as FastMNMF
+from .plots.paths import mixing_paths as mixing_paths
 from .separation import Separation as Separation
 from .separation import Status as Status
 from .separators.base import Separator as Separator

@@ -158,7 +158,7 @@ def check_sources(method: Method, sources: int, rank: int) -> None:
         able = listed(name for name, other in METHODS.items() if other.underdetermined)
         raise InputError(
             f"{method.name} cannot find {sources} sources in data of rank {rank}. "
-            f"Ask for at most {rank}, or for audio use a method that can: {able}."
+            f"Ask for at most {rank}, or use a method that can: {able}."
         )
     if sources > method.most_sources:
         raise InputError(
@@ -167,7 +167,9 @@ def check_sources(method: Method, sources: int, rank: int) -> None:
         )
 
 
-def check_sensors(sensors: Sensors, reference: int | None, names: Sequence[str] = ()) -> None:
+def check_sensors(
+    sensors: Sensors, reference: int | None, names: Sequence[str] = (), depth: int = 1
+) -> None:
     """Name the channels that add nothing: in an error if too few are left, else in a warning."""
     flat, hiss, rank = np.asarray(sensors.flat), np.asarray(sensors.hiss), int(sensors.rank)
     if flat.all():
@@ -193,7 +195,7 @@ def check_sensors(sensors: Sensors, reference: int | None, names: Sequence[str] 
     if reference is not None and (flat | hiss)[reference]:
         raise InputError(f"No source can be heard at reference {reference}: {reason}.")
     message = f"The data has rank {rank}, not {len(flat)}: {reason}."
-    warnings.warn(message, SeparationWarning, stacklevel=_CALLER + 1)  # and a pipeline
+    warnings.warn(message, SeparationWarning, stacklevel=_CALLER + depth)  # calls in a pipeline
 
 
 def check_result(result: Separation, first: int) -> None:
@@ -226,6 +228,11 @@ def concern(result: Separation, first: int) -> str | None:
         cut_short = not result.converged and method.tolerance > 0
         also = f" Nor did it converge in {result.iterations} iterations." if cut_short else ""
         return f"{doubt}: {method.assumption}.{also}"
+    if result.status == Status.NOT_CONVERGED and result.posterior:
+        return (
+            f"The chains of {method.name} disagree: R-hat is {result.posterior.r_hat:.2f}, so the "
+            "intervals cannot be trusted. Raise iterations."
+        )
     if result.status == Status.NOT_CONVERGED:
         return (
             f"{method.name} did not converge in {result.iterations} iterations. Raise iterations, "

@@ -7,14 +7,17 @@ from jax import Array
 
 from jaxbss import checks
 from jaxbss.methods.base import Method, Shape
+from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
-from jaxbss.pipelines import convolutive, instantaneous
+from jaxbss.pipelines import convolutive, drifting, instantaneous
 from jaxbss.pipelines.base import Request
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
 from jaxbss.settings import Setting
 from jaxbss.signals import Recording, padded_length, shaped_as_columns, trim
 from jaxbss.solvers.loop import Progress
+
+_PIPELINES: dict[type, Any] = {InstantaneousMethod: instantaneous, DriftingMethod: drifting}
 
 
 def separate(
@@ -112,7 +115,7 @@ def run(
     request = Request(
         columns, recording, shape, sources, seed, reference, initial, mask, progress, names
     )
-    pipeline: Any = instantaneous if isinstance(method, InstantaneousMethod) else convolutive
+    pipeline = next((p for kind, p in _PIPELINES.items() if isinstance(method, kind)), convolutive)
     chosen, outcome = pipeline.run(method, request)
 
     (costs, iterations, converged), status = outcome.history, outcome.status
@@ -128,6 +131,7 @@ def run(
         converged=converged,
         status=status,
         unidentified=outcome.unidentified,
+        posterior=outcome.posterior,
         recording=recording,
     )
     if not traced:

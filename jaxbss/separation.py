@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.bayes.posterior import Posterior
 from jaxbss.methods.base import Method
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator, images_of, remainder_of
@@ -38,6 +39,7 @@ class Separation:
         converged: Whether the cost settled to within the tolerance.
         status: A `Status`.
         unidentified: `(sources,)` booleans, True for those that may still be mixed together.
+        posterior: From a Bayesian method, draws of the mixing.
         recording: The input, kept for `images`, `residual` and `reconstruct`.
     """
 
@@ -49,6 +51,7 @@ class Separation:
     converged: bool | Array
     status: Status | Array
     unidentified: Array
+    posterior: Posterior | None
     recording: Recording
 
     def images(self) -> Array:

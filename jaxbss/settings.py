@@ -39,6 +39,8 @@ class Setting(NamedTuple):
         """Return `value` as a plain Python value, or raise an error that says what is allowed."""
         if self.other and (accepted := self.other.accept(value)) is not None:
             return accepted
+        if self.kind is object:
+            raise InputError(f"{name} must be {self.allowed}, not {value!r}.")
         if self.kind is bool:
             if not isinstance(value, bool | np.bool):
                 raise InputError(f"{name} must be {self.allowed}, not {value!r}.")
@@ -71,6 +73,8 @@ class Setting(NamedTuple):
         """The allowed values in words."""
         if self.choices:
             return " or ".join(self.choices)
+        if self.kind is object and self.other:
+            return f"{self.other.description}, in Python"
         if self.kind is bool:
             return "true or false"
         noun = "a whole number" if self.kind is int else "a number"

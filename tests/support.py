@@ -6,11 +6,12 @@ import itertools
 import numpy as np
 
 from jaxbss import METHODS, scenes
+from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
 
 RATE, SAMPLES = 16_000, 48_000
 INSTANTANEOUS = [name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod)]
-CONVOLUTIVE = [name for name in METHODS if name not in INSTANTANEOUS]
+CONVOLUTIVE = [name for name, kind in METHODS.items() if issubclass(kind, ConvolutiveMethod)]
 # For tests that compile anew, which is most of their time: the fullest method of each family.
 FAMILIES = ["multiscale", "decorrelation", "nga-lp"]
 

@@ -109,7 +109,7 @@ def test_channels_that_are_already_separate_are_not_taken_for_dead(scene):
 
 @pytest.mark.parametrize("method", ["auxiva", "ilrma"])
 def test_more_sources_than_the_rank(method):
-    with pytest.raises(InputError, match=r"3 sources in data of rank 2.*multiscale and fastmnmf"):
+    with pytest.raises(InputError, match=r"3 sources in data of rank 2.*multiscale, fastmnmf"):
         jaxbss.separate(X, method, sources=3)
 
 

@@ -178,12 +178,14 @@ def peak_share(options: argparse.Namespace) -> None:
     heading("Method", "Data", "Iteration ms", "GFLOP/s", f"Share of {peak / 1e9:.0f}")
     for size in options.sizes:
         x = scenes.named(size, 0, options.data).x.astype(np.float32)
+        time.sleep(_REST)
         for method in ("fastica", "picard"):
             fit = functools.partial(
                 jaxbss.separate, x, method, tolerance=0, initial=np.eye(x.shape[1])
             )
-            few, many = (timed(functools.partial(fit, iterations=n), 3).warm for n in (2, 22))
-            rate = 4 * x.size * x.shape[1] / (seconds := (many - few) / 20)
+            more = max(int(3e8 / x.size), 20)
+            few, many = (timed(functools.partial(fit, iterations=2 + n), 3).warm for n in (0, more))
+            rate = 4 * x.size * x.shape[1] / (seconds := (many - few) / more)
             row(method, size, f"{1e3 * seconds:.3g}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
 
 

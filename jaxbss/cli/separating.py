@@ -15,7 +15,7 @@ from jaxbss.cli import inputs
 from jaxbss.cli.inputs import Input
 from jaxbss.cli.outputs import Destination, Writer, wav
 from jaxbss.cli.progress import progress_bar
-from jaxbss.cli.writing import RESULTS, Separated, excluded
+from jaxbss.cli.writing import RESULTS, Separated, excluded, posterior_writers
 from jaxbss.dsp.drift import highpass
 from jaxbss.errors import InputError
 from jaxbss.io import audio
@@ -175,7 +175,13 @@ def _writers(
 ) -> dict[str, Writer]:
     separated = Separated(given, result.separator, result.recording)
     writers, sources = separated.writers(exclude, result.sources)
-    writers["separator.npz"] = lambda path: storage.save(path, result.separator)
+    if result.posterior:
+        numbered = [f"channel {index}" for index in range(result.separator.channels)]
+        writers |= posterior_writers(
+            result.posterior, given.table.sensors if given.table else numbered
+        )
+    else:
+        writers["separator.npz"] = lambda path: storage.save(path, result.separator)
     if title is not None:
         from jaxbss.plots import report
 

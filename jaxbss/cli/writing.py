@@ -2,19 +2,22 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbss.bayes.posterior import Posterior
 from jaxbss.cli.hearing import audible
 from jaxbss.cli.inputs import Input
 from jaxbss.cli.outputs import Writer, numbered_wavs, wav
 from jaxbss.errors import InputError
 from jaxbss.separators.base import Separator, heard_of, remainder_of, sources_of
 from jaxbss.separators.instantaneous import InstantaneousSeparator
+from jaxbss.separators.tracked import TrackedSeparator
 from jaxbss.signals import Recording
 
-RESULTS = r"source_\d+\.wav|(residual|cleaned)\.(wav|csv)|(sources|mixing)\.csv"
+RESULTS = r"source_\d+\.wav|(residual|cleaned)\.(wav|csv)|(sources|mixing|activity)\.csv"
 _NEGLIGIBLE = 1e-6
 
 
@@ -42,7 +45,9 @@ class Separated(NamedTuple):
         self, sources: np.ndarray, cleaned: np.ndarray | None
     ) -> tuple[dict[str, Writer], np.ndarray]:
         separator, rate = self.separator, int(self.given.rate or 0)
-        if isinstance(separator, InstantaneousSeparator):  # at unit variance they would be too loud
+        if isinstance(
+            separator, InstantaneousSeparator | TrackedSeparator
+        ):  # at unit variance they would be too loud
             sources = np.asarray(heard_of(separator, self.recording, separator.reference)).T[
                 : len(sources)
             ]
@@ -69,7 +74,7 @@ class Separated(NamedTuple):
         if isinstance(self.separator, InstantaneousSeparator):
             frames["mixing.csv"] = pd.DataFrame(np.asarray(self.separator.mixing), columns=names)
             frames["mixing.csv"].insert(0, "channel", table.sensors)
-        if len(names) < self.separator.channels:
+        if len(names) < self.separator.channels or not self.separator.linear:
             residual = self._without(np.ones(len(names), bool))
             if (residual.var(0) > _NEGLIGIBLE * self.given.samples.var(0)).any():
                 frames["residual.csv"] = pd.DataFrame(residual, columns=table.sensors)
@@ -92,6 +97,33 @@ class Separated(NamedTuple):
         removed = self.separator.flags(exclude)
         # Taken from the input itself, which may have more digits than the fit.
         return self.given.samples - (self._without(removed & False) - self._without(removed))
+
+
+def posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[str, Writer]:
+    """The mixing at each sample with its 90% interval and, if they switch, the activity."""
+    import pandas as pd
+
+    from jaxbss.io import tables
+
+    draws = np.asarray(posterior.mixing)
+    parts = dict(
+        zip(
+            ("", " low", " high"),
+            (draws.mean(0), *np.quantile(draws, [0.05, 0.95], 0)),
+            strict=True,
+        )
+    )
+    names = [f"source_{number}" for number in range(1, draws.shape[-1] + 1)]
+    columns = {
+        f"{name} in {channel}{part}": np.float32(values[:, row, column])
+        for column, name in enumerate(names)
+        for row, channel in enumerate(channels)
+        for part, values in parts.items()
+    }
+    frames = {"mixing.csv": pd.DataFrame(columns)}
+    if posterior.activity is not None:
+        frames["activity.csv"] = pd.DataFrame(np.asarray(posterior.activity), columns=names)
+    return {name: functools.partial(tables.write, frame=frame) for name, frame in frames.items()}
 
 
 def excluded(lists: list[str]) -> list[int]:

@@ -1,11 +1,13 @@
 """Control over how `vmap` runs a function."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax import Array
-from jax.custom_batching import custom_vmap
+from jax.custom_batching import custom_vmap, sequential_vmap
+from jax.experimental.xla_metadata import set_xla_metadata
 
 # Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
 _GROUP = 2**18
@@ -52,3 +54,23 @@ def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
     differentiable = jax.custom_jvp(lambda *arguments: grouped(*arguments))
     differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
     return differentiable
+
+
+def tight_scan(step: Callable[..., Any], start: Any, inputs: Any, reverse: bool = False) -> Any:
+    """`lax.scan` of a step on a few numbers, as one compiled loop on a CPU.
+
+    XLA does that by itself only for the very smallest steps, and else dispatches each operation.
+    It cannot do it for a batch, so `vmap` takes the members in turn.
+    """
+    scan: Any = functools.partial(jax.lax.scan, step, reverse=reverse)
+    if jax.default_backend() != "cpu":
+        return scan(start, inputs)
+    traced, shapes = jax.make_jaxpr(scan, return_shape=True)(start, inputs)
+
+    @sequential_vmap
+    def run(constants: list[Array], given: list[Array]) -> list[Array]:
+        results = jax.jit(functools.partial(jax.core.eval_jaxpr, traced.jaxpr))(constants, *given)
+        return set_xla_metadata(results, inlineable="false", xla_cpu_small_call="true")
+
+    results = run(list(traced.consts), jax.tree.leaves((start, inputs)))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)

@@ -1,6 +1,7 @@
 """Named recipes over separators, costs and solvers."""
 
 from jaxbss.methods.base import Method
+from jaxbss.methods.bayesian.recipes import NSICASMC, NSICAGibbs
 from jaxbss.methods.deconvolution.recipes import NGA, NGALP
 from jaxbss.methods.decorrelation.method import Decorrelation
 from jaxbss.methods.decorrelation.parra_spence import ParraSpence
@@ -19,5 +20,6 @@ METHODS: dict[str, type[Method]] = {
         *(Multiscale, AuxIVA, ILRMA, FastMNMF, ParraSpence, Decorrelation, NGA, NGALP),
         *(Picard, FastICA, Infomax, MutualInformation, EM, JADE, Comon, FOBI),
         *(SOBI, AMUSE, ARLikelihood, Pham, STFD, PCA),
+        *(NSICAGibbs, NSICASMC),
     )
 }

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.bayes.posterior import Posterior
 from jaxbss.dsp.sensors import Sensors
 from jaxbss.methods.base import Method, Shape
 from jaxbss.separation import Status
@@ -42,6 +43,7 @@ class Outcome(NamedTuple):
     history: History
     status: Array
     unidentified: Array
+    posterior: Posterior | None = None
 
 
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)

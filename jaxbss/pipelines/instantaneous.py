@@ -30,15 +30,10 @@ _Fitted = tuple[InstantaneousSeparator, History, Array, Array]  # as in `Outcome
 def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMethod, Outcome]:
     """The method with its open settings chosen, and its fit."""
     recording, mask, shape = request.recording, request.mask, request.shape
-    columns, rank = request.columns, shape.channels
-    steps = np.zeros(rank) if is_traced(columns) else rounding_steps(columns)
-    floating = columns.dtype.kind == "f" and columns.dtype.itemsize <= recording.padded.itemsize
-    surveyed, found = _survey(recording, mask, steps.astype(recording.padded.dtype), floating)
-    if not is_traced(found) and (rank := int(found)) < shape.channels:
-        checks.check_sensors(jax.device_get(surveyed.sensors), request.reference, request.names)
+    surveyed, rank = surveyed_rank(request)
     initial, sources = checks.initial_unmixing(method, request.initial, shape), request.sources
     if isinstance(sources, str):
-        checks.check_countable(sources, found)
+        checks.check_countable(sources, surveyed)
         sources = _count(recording, mask, surveyed, rank, sources)
     sources = sources or (rank if initial is None else len(initial))
     checks.check_sources(method, sources, rank)
@@ -56,6 +51,20 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
     separator, *findings = fit(*given, **static)
     # Apart from the fit, so that its white copy of the data is gone before the sources are made.
     return method, Outcome(sources_of(separator, recording), separator, *findings)
+
+
+def surveyed_rank(request: Request) -> tuple[Survey, int]:
+    """The survey and the rank, with a warning if that is not full. Traced, it is taken to be."""
+    recording, mask, shape = request.recording, request.mask, request.shape
+    columns, rank = request.columns, shape.channels
+    steps = np.zeros(rank) if is_traced(columns) else rounding_steps(columns)
+    floating = columns.dtype.kind == "f" and columns.dtype.itemsize <= recording.padded.itemsize
+    surveyed, found = _survey(recording, mask, steps.astype(recording.padded.dtype), floating)
+    if not is_traced(found) and (rank := int(found)) < shape.channels:
+        checks.check_sensors(
+            jax.device_get(surveyed.sensors), request.reference, request.names, depth=2
+        )
+    return surveyed, rank
 
 
 @jax.jit(static_argnums=3)
@@ -137,7 +146,7 @@ def _fit(
     rows, history, unidentified = method.fit(problem)
     rows = unit_rows(rows)
     mixing = restore @ jnp.linalg.inv(rows)
-    order, signs = _standard_form(jax.lax.stop_gradient(mixing), sources)
+    order, signs = standard_form(jax.lax.stop_gradient(mixing), sources)
     live, root = sensors.first_live, jax.lax.rsqrt(surveyed.deviation)
     separator = InstantaneousSeparator(
         unmixing=signs[:, None] * rows[order] @ whitener * root * root,
@@ -161,7 +170,7 @@ def _fit(
     return separator, history, status, unidentified[order]
 
 
-def _standard_form(mixing: Array, count: int) -> tuple[Array, Array]:
+def standard_form(mixing: Array, count: int) -> tuple[Array, Array]:
     """The `count` columns of most power, and the signs that make their largest entries positive."""
     order = jnp.argsort(-(peak_normalise(mixing)[0] ** 2).sum(0))[:count]
     columns = mixing[:, order]

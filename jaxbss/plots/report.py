@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from jaxbss.checks import concern
 from jaxbss.io import audio
 from jaxbss.plots.figures import cost_curve, spectrograms
+from jaxbss.plots.paths import mixing_paths
 from jaxbss.separation import Separation
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ def _page(template: str, result: Separation, **contents: Any) -> str:
         count=result.sources.shape[1],
         settings={name: getattr(result.method, name) for name in result.method.settings()},
         concern=concern(result, first=1),
+        paths=result.posterior and _picture(mixing_paths(result.posterior.mixing)),
         costs=_picture(cost_curve(result.costs)),
         **contents,
     )

@@ -16,6 +16,7 @@ from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.separators.spectral import BlendedSeparator, SpectralSeparator
+from jaxbss.separators.tracked import TrackedSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
 MOST_BYTES = 2e9
@@ -35,6 +36,8 @@ def save(path: PathLike, separator: Separator) -> None:
             "Write save(path, result.separator), outside jit, vmap and grad. "
             f"The second argument is of type {type(separator).__name__}."
         )
+    if isinstance(separator, TrackedSeparator):
+        separator.refuse()
     if separator.reference.ndim:
         raise InputError("This is a batch of separators. Save each one on its own.")
     arrays: dict[str, Any] = {}

@@ -11,6 +11,8 @@ from jax import Array
 from jaxbss.costs.contrasts import CONTRASTS, LOGISTIC
 from jaxbss.costs.independence import likelihood
 from jaxbss.costs.relative import Local, White
+from jaxbss.dsp.chunks import products
+from jaxbss.dsp.matrices import orthonormalise
 from jaxbss.methods.base import TOLERANCE
 from jaxbss.methods.instantaneous.base import (
     GRADIENT_TOLERANCE,
@@ -47,6 +49,7 @@ PRIOR = Setting(
 )
 
 _ROUGH_STEPS, _ROUGH_TOLERANCE = 20, 1e-3
+_LOADING = 1e-3
 _ROUGH_SAMPLES, _LEAST_THINNED = 400, 2**14
 
 
@@ -149,9 +152,20 @@ def rough_start(method: InstantaneousMethod, problem: Whitened, orthogonal: bool
     """
     if problem.initial is not None:
         return problem.start(orthogonal)
-    part = problem.white.thinned(_enough(problem.white))
-    limits = {"iterations": min(method.iterations, _ROUGH_STEPS), "tolerance": _ROUGH_TOLERANCE}
-    return fixed_point.together(CONTRASTS["logcosh"], part, problem.start(True), **limits)[0]
+    white, part = problem.white, problem.white.thinned(_enough(problem.white))
+    limits: dict[str, Any] = {
+        "iterations": min(method.iterations, _ROUGH_STEPS),
+        "tolerance": _ROUGH_TOLERANCE,
+    }
+    solve = functools.partial(fixed_point.together, CONTRASTS["logcosh"], **limits)
+    if part is white:
+        return solve(white, problem.start(True))[0]
+    # A part is not quite white, and the steps need it to be.
+    unit = jnp.eye(len(part.signals), dtype=part.signals.dtype)
+    covariance = part.mean(lambda signals, _: products(signals, signals)) + _LOADING * unit
+    whitener = jnp.linalg.inv(jnp.linalg.cholesky(covariance))
+    rotation, _ = solve(White.of(whitener @ part.signals, part.kept), problem.start(True))
+    return orthonormalise(unit_rows(rotation @ whitener))
 
 
 def _enough(white: White) -> int:

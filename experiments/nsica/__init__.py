@@ -1,0 +1,1 @@
+"""Bayesian non-stationary ICA on drifting mixtures, beside static and adaptive methods."""

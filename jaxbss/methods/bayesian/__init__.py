@@ -1,0 +1,1 @@
+"""Methods that track a drifting mixing matrix, and say how sure they are."""

@@ -1,0 +1,140 @@
+"""Standardise the channels, track their mixing, and put the draws in the input's units."""
+
+import dataclasses
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbss import checks
+from jaxbss.bayes.draw import Data
+from jaxbss.bayes.posterior import Posterior
+from jaxbss.bayes.prior import Prior
+from jaxbss.costs.relative import White
+from jaxbss.dsp.whitening import Survey
+from jaxbss.errors import InputError
+from jaxbss.methods.base import random_key
+from jaxbss.methods.bayesian.levelling import has_memory
+from jaxbss.methods.bayesian.recipes import DriftingMethod, Track
+from jaxbss.methods.instantaneous.identifiability import gaussian
+from jaxbss.pipelines.base import Outcome, Request, kept_samples, status_of
+from jaxbss.pipelines.instantaneous import standard_form, surveyed_rank
+from jaxbss.pytree import is_traced
+from jaxbss.separators.tracked import TrackedSeparator
+from jaxbss.signals import Recording
+
+_BLOCKS, _SIGNIFICANT = 10, 6
+_COMPARABLE = 3.0
+
+
+def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outcome]:
+    """The method with its open settings chosen, and its fit."""
+    if request.initial is not None or isinstance(request.sources, str):
+        raise InputError(f"{method.name} takes no initial separator, and cannot count its sources.")
+    surveyed, rank = surveyed_rank(request)
+    given = method.prior
+    sources = request.sources or (given.sources if given else rank)
+    if given and (given.sources != sources or method.switching > given.switching or method.level):
+        raise InputError(
+            "With a prior, give sources and switching in the prior alone, and no level."
+        )
+    checks.check_sources(method, sources, rank)
+    method = method.resolve(request.shape._replace(channels=rank, sources=sources))
+    prior = (given or Prior(sources=sources, switching=method.switching)).checked(rank)
+    standardised = functools.partial(
+        _standardise, request.recording, request.mask, surveyed, prior, request.shape.samples, rank
+    )
+    if method.level is None:
+        data = standardised(1.0)[0]
+        method = dataclasses.replace(
+            method, level=not (given or is_traced(data)) and has_memory(data)
+        )
+    # Known levels are in the input's units, and so is the unit length of levelled columns.
+    in_units = prior.noise is not None or prior.drift is not None
+    data, restore = standardised(math.inf if in_units else _COMPARABLE if method.level else 1.0)
+    track = method.fit(random_key(request.seed), data)
+    separator, posterior, unidentified = _finish(
+        track, data, restore, surveyed, request.reference, request.shape.sample_rate
+    )
+    status = status_of(
+        method,
+        surveyed.sensors,
+        track.history,
+        sources,
+        unidentified=unidentified,
+        finite_fit=jnp.isfinite(separator.sources).all(),
+        finite_input=jnp.isfinite(request.recording.padded).all(),
+    )
+    return method, Outcome(
+        separator.sources, separator, track.history, status, unidentified, posterior
+    )
+
+
+@jax.jit(static_argnums=(4, 5))
+@jax.default_matmul_precision("highest")
+def _standardise(
+    recording: Recording,
+    mask: Array | None,
+    surveyed: Survey,
+    prior: Prior,
+    samples: int,
+    rank: int,
+    spread: float,
+) -> tuple[Data, Array]:
+    """The independent channels near unit variance, and the matrix that gives the input from them.
+
+    They keep their relative levels, to within a factor of `spread`.
+    """
+    kept = kept_samples(recording, mask)[:samples].astype(recording.padded.dtype)
+    project, restore = surveyed.sensors.project[:rank], surveyed.sensors.restore[:, :rank]
+    weights = project.max(1)
+    common = jnp.exp(jnp.log(weights).mean())
+    ratios = jnp.clip(common / weights, 1 / spread, spread)
+    project, restore = project * ratios[:, None], restore / ratios
+    known = {name: getattr(prior, name) for name in ("noise", "drift")}
+    prior = dataclasses.replace(prior, **jax.tree.map(lambda level: level * common * common, known))
+    x = project @ (recording.padded[:, :samples] - surveyed.mean[:, None])
+    # The sources' own chance mean is signal, and taking it out would cap their quality near 24 dB.
+    mean = project @ (recording.offset.sum(0) + surveyed.mean)
+    members = kept * (jnp.arange(samples) * _BLOCKS // samples == jnp.arange(_BLOCKS)[:, None])
+    error = jnp.sqrt(((x @ members.T) ** 2).sum(1)) / kept.sum()
+    chance = (jnp.abs(mean) < _SIGNIFICANT * error).all()
+    return Data(x + jnp.where(chance, mean, 0)[:, None], kept, prior), restore
+
+
+@jax.jit(static_argnums=5)
+@jax.default_matmul_precision("highest")
+def _finish(
+    track: Track,
+    data: Data,
+    restore: Array,
+    surveyed: Survey,
+    reference: Array | None,
+    sample_rate: float | None,
+) -> tuple[TrackedSeparator, Posterior, Array]:
+    count = data.kept.sum()
+    centred = (track.sources - (track.sources @ data.kept / count)[:, None]) * data.kept
+    deviations = jnp.sqrt((centred**2).sum(1) / count + 1e-20)
+    mean = jnp.einsum("cn,njt->tcj", restore, track.mixing.mean(0)) * deviations
+    order, signs = standard_form(mean.reshape(-1, len(deviations)), len(deviations))
+    scales, live = signs * deviations[order], surveyed.sensors.first_live
+    separator = TrackedSeparator(
+        mixing=mean[..., order] * signs,
+        sources=track.sources[order].T / scales,
+        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        order=jnp.arange(len(order)),
+        sample_rate=sample_rate,
+    )
+    units = jnp.log(
+        jnp.abs(restore * (surveyed.sensors.project[: len(data.x)].T != 0)).sum(0)
+    ).sum()
+    posterior = Posterior(
+        mixing=jnp.einsum("cn,dnjt->dtcj", restore, track.mixing[:, :, order]) * scales,
+        activity=track.activity[order].T if data.prior.switching else None,
+        r_hat=track.r_hat,
+        log_evidence=None if track.log_evidence is None else track.log_evidence - count * units,
+    )
+    white = White.of(centred / deviations[:, None], data.kept)
+    return separator, posterior, gaussian(white, jnp.eye(len(order)), skew=True)[order]
