@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import jaxbss
+from experiments.nsica import scenes
 from tests.sources import mixed, varied
 from tests.support import RATE
 
@@ -39,6 +40,7 @@ def recordings(scene, tmp_path, monkeypatch):
     files |= zip(("alice", "bob"), scene.references.T, strict=True)
     for name, samples in files.items():
         soundfile.write(f"{name}.wav", samples, RATE)
+    np.savetxt("drifting.csv", scenes.switching("B", 0, 300).x, delimiter=",")
     eeg = mixed(varied())
     np.save("eeg.npy", eeg)
     timed = np.c_[np.arange(len(eeg)) / 250, eeg]
@@ -69,7 +71,7 @@ def test_the_pages_name_every_method_and_setting():
         text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
         return " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
 
-    settings = first_cells("methods", "decorrelation", "deconvolution", "instantaneous")
+    settings = first_cells("methods", "decorrelation", "deconvolution", "instantaneous", "nsica")
     for name, method in jaxbss.METHODS.items():
         assert f"`{name}`" in first_cells("methods")
         assert all(f"`{setting}`" in settings for setting in method.settings())

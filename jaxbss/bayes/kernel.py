@@ -12,6 +12,7 @@ from jaxbss.bayes import generative, gibbs, starting
 from jaxbss.bayes.draw import Data, Draw
 from jaxbss.bayes.particles import ParticleFilter
 from jaxbss.bayes.prior import Parameters, Prior
+from jaxbss.errors import InputError
 from jaxbss.signals import as_columns
 
 
@@ -38,7 +39,7 @@ class Gibbs(MCMCKernel):
 
     model = staticmethod(generative.model)  # where ArviZ looks for it
 
-    def __init__(self, widths: tuple[int, ...] | None = None) -> None:
+    def __init__(self, *, widths: tuple[int, ...] | None = None) -> None:
         self.widths = widths
 
     @property
@@ -113,6 +114,8 @@ def from_sites(sites: dict[str, Array], data: Data) -> Draw:
     return draw._replace(sources=sources.T, states=states.T)
 
 
-def _data(x: Any, prior: Prior) -> Data:
+def _data(x: Any = None, prior: Any = None) -> Data:
+    if not isinstance(prior, Prior):
+        raise InputError("Write mcmc.run(key, x, jaxbss.bayes.Prior(sources=...)).")
     columns = jnp.asarray(as_columns(x), float)
     return Data(columns.T, jnp.ones(len(columns)), prior.checked(columns.shape[1]))

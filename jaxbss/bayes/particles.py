@@ -121,7 +121,7 @@ class ParticleFilter:
         if block.shape[1] != len(state.reference):
             raise InputError(
                 f"The filter has {len(state.reference)} channels, so a block is (samples, "
-                f"{len(state.reference)}), not {block.shape}."
+                f"{len(state.reference)}), not {block.shape}. One sample is x[None]."
             )
         checked = dataclasses.replace(self, prior=self.prior.checked(block.shape[1]))
         return _scan(checked, state, jnp.asarray(block, float))

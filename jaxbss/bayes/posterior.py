@@ -4,6 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.pytree import pytree
+from jaxbss.settings import Setting
+
+PROBABILITY = Setting(float, "That an interval holds.", 0, 1)
 
 
 @pytree
@@ -25,6 +28,7 @@ class Posterior:
 
     def interval(self, probability: float = 0.9) -> Array:
         """The ends of each entry's central credible interval, `(2, samples, channels, sources)`."""
+        probability = PROBABILITY.check("probability", probability)
         return jnp.quantile(self.mixing, jnp.array([1 - probability, 1 + probability]) / 2, axis=0)
 
 

@@ -109,9 +109,8 @@ class Prior:
             for off, pair in zip((0, OFF_VARIANCE), ends, strict=True)
         )
         rows = np.where(np.eye(self.size), 1 - leave * (self.size - 1), leave)
-        guesses = Parameters(
-            means, variances, np.tile(rows, (self.sources, 1, 1)), noise * np.eye(channels), drift
-        )
+        noise, drift = _known("noise", noise, (channels, channels)), _known("drift", drift, ())
+        guesses = Parameters(means, variances, np.tile(rows, (self.sources, 1, 1)), noise, drift)
         known = self.checked(channels).known()
         return guesses._replace(**known).as_arrays()
 
@@ -137,7 +136,7 @@ def _known(name: str, value: Any, shape: tuple[int, ...]) -> Array:
         array = array * np.eye(shape[0]) if name == "noise" and array.ndim < 2 else array
         array = library.broadcast_to(array, shape)
     except (TypeError, ValueError):
-        raise InputError(f"The known {name} must be numbers that fit the shape {shape}.") from None
+        raise InputError(f"The {name} must be numbers that fit the shape {shape}.") from None
     if library is np:
         tests = {
             "means": ("finite", lambda: True),
@@ -152,5 +151,5 @@ def _known(name: str, value: Any, shape: tuple[int, ...]) -> Array:
         }
         wanted, holds = tests.get(name, ("positive", lambda: (array > 0).all()))
         if not (np.isfinite(array).all() and holds()):
-            raise InputError(f"The known {name} must be {wanted}.")
+            raise InputError(f"The {name} must be {wanted}.")
     return jnp.asarray(array, float)

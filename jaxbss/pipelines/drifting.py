@@ -27,15 +27,18 @@ from jaxbss.signals import Recording
 
 _BLOCKS, _SIGNIFICANT = 10, 6
 _COMPARABLE = 3.0
+_SPIKE, _FEWEST_PEAKS, _SAMPLES_PER_PEAK = 2.5, 3, 300
 
 
 def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outcome]:
     """The method with its open settings chosen, and its fit."""
-    if request.initial is not None or isinstance(request.sources, str):
+    asked = request.sources
+    if request.initial is not None or isinstance(asked, str):
         raise InputError(f"{method.name} takes no initial separator, and cannot count its sources.")
+    request = request._replace(mask=_with_spikes(request.recording, request.mask))
     surveyed, rank = surveyed_rank(request)
     given = method.prior
-    sources = request.sources or (given.sources if given else rank)
+    sources = asked or (given.sources if given else rank)
     if given and (given.sources != sources or method.switching > given.switching or method.level):
         raise InputError(
             "With a prior, give sources and switching in the prior alone, and no level."
@@ -70,6 +73,16 @@ def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outco
     return method, Outcome(
         separator.sources, separator, track.history, status, unidentified, posterior
     )
+
+
+@jax.jit
+def _with_spikes(recording: Recording, mask: Array | None) -> Array:
+    """`mask` and the few samples far above all other peaks, which would throw the path off."""
+    kept = kept_samples(recording, mask)
+    sizes = jnp.abs(recording.padded) * kept
+    peaks = jnp.maximum(kept.sum() // _SAMPLES_PER_PEAK, _FEWEST_PEAKS)
+    usual = jnp.sort(sizes)[:, -peaks, None]
+    return ~kept | ((sizes > _SPIKE * usual) & (usual > 0)).any(0)
 
 
 @jax.jit(static_argnums=(4, 5))

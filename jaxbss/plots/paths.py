@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxbss.bayes.posterior import PROBABILITY
+from jaxbss.errors import InputError
+
 _MOST_POINTS = 1000
 
 
@@ -16,6 +19,11 @@ def mixing_paths(draws: Any, probability: float = 0.9, truth: Any = None) -> Fig
         probability: That the band holds at each sample.
         truth: `(samples, channels, sources)` in the same order and scale, to draw dashed.
     """
+    if np.ndim(draws) != 4:
+        raise InputError(
+            "Give (draws, samples, channels, sources), such as result.posterior.mixing."
+        )
+    probability = PROBABILITY.check("probability", probability)
     _, samples, channels, sources = np.shape(draws)
     times = np.arange(0, samples, max(samples // _MOST_POINTS, 1))
     shown = np.asarray(draws)[:, times]

@@ -57,6 +57,8 @@ def test_it_stays_finite_through_silence_and_a_spike():
     assert all(np.isfinite(part).all() for part in estimate)
 
 
-def test_a_block_of_other_channels_is_refused():
+def test_mistakes_are_named():
+    with pytest.raises(jaxbss.InputError, match="noise must be"):
+        bayes.Prior().start(2, noise=-0.1)
     with pytest.raises(jaxbss.InputError, match=r"\(samples, 2\), not \(2, 1\)"):
         TRACKER.step(TRACKER.init(jax.random.key(0), SCENE.prior.start(2)), SCENE.x[0])

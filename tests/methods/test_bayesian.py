@@ -47,6 +47,8 @@ def test_the_draws_are_aligned_with_the_sources_and_the_images_add_up(method):
     np.testing.assert_allclose(result.sources.std(0), 1, atol=1e-4)
     low, high = result.posterior.interval()
     assert 0.01 < np.median(high - low) < 0.15
+    with pytest.raises(InputError, match="from 0 to 1"):
+        result.posterior.interval(90)
     with pytest.raises(InputError, match="no separator to apply"):
         result.separator(B.x)
 
@@ -59,6 +61,13 @@ def test_gains_an_offset_a_dead_channel_and_a_masked_burst_do_little_harm(method
         result = separate(x, method, mask=mask)
     assert caught[0].filename == __file__
     assert scenes.pairing(B._replace(sources=B.sources[~mask]), result.sources[~mask])[0] > 18
+
+
+@pytest.mark.parametrize("factor", [8, 1e5])
+def test_one_spike_does_not_throw_the_path_off(factor):
+    others = np.arange(1000) != 400
+    sources = separate(B.x * np.where(others, 1, factor)[:, None], "nsica-smc").sources
+    assert scenes.pairing(B._replace(sources=B.sources[others]), sources[others])[0] > 22
 
 
 def test_the_evidence_is_in_the_inputs_units():

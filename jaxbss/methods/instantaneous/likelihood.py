@@ -157,7 +157,7 @@ def rough_start(method: InstantaneousMethod, problem: Whitened, orthogonal: bool
         "iterations": min(method.iterations, _ROUGH_STEPS),
         "tolerance": _ROUGH_TOLERANCE,
     }
-    solve = functools.partial(fixed_point.together, CONTRASTS["logcosh"], **limits)
+    solve: Any = functools.partial(fixed_point.together, CONTRASTS["logcosh"], **limits)
     if part is white:
         return solve(white, problem.start(True))[0]
     # A part is not quite white, and the steps need it to be.
