@@ -14,6 +14,11 @@ import numpy as np
 import jaxbss
 from experiments.tables import heading, row
 from experiments.timing import peak_bytes, timed
+from jaxbss.methods.convolutive import ConvolutiveMethod
+
+ROOM_METHODS = [
+    name for name, kind in jaxbss.METHODS.items() if issubclass(kind, ConvolutiveMethod)
+]
 
 
 def mixtures(count: int, channels: int, samples: int, rate: int) -> np.ndarray:
@@ -47,7 +52,7 @@ def measure(method: str, interface: str, size: str, batch: int) -> tuple[float, 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=list(jaxbss.METHODS))
+    parser.add_argument("--methods", nargs="+", default=ROOM_METHODS)
     parser.add_argument("--interfaces", nargs="+", default=["call", "vmap", "grad"])
     parser.add_argument("--sizes", nargs="+", default=["2x8x16000"], help="CHANNELSxSECONDSxRATE")
     parser.add_argument("--batch", type=int, default=8, help="recordings in a vmap")

@@ -1,5 +1,6 @@
 """Run several Gibbs chains, and pool them in one order of the sources."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -52,16 +53,15 @@ def run_chain(key: Array, data: Data, start: Draw, draws: int, thinning: int) ->
 
 
 @jax.jit
-def restarts(chains: list[Chain]) -> list[Draw]:
+def restarts(ends: Sequence[Draw], log_likelihoods: Sequence[Array]) -> list[Draw]:
     """Where each chain goes on from: its own end or, if it is stuck, the best chain's."""
-    late = jnp.stack([chain.log_likelihoods[len(chain.log_likelihoods) // 2 :] for chain in chains])
+    late = jnp.stack([values[len(values) // 2 :] for values in log_likelihoods])
     levels = jnp.nan_to_num(late.mean(1), nan=-jnp.inf)
     best = jnp.argmax(levels)
-    origins = jnp.where(
-        levels < levels[best] - _STUCK * late[best].std(), best, jnp.arange(len(chains))
-    )
-    ends = jax.tree.map(lambda *values: jnp.stack(values), *(chain.last for chain in chains))
-    return [jax.tree.map(lambda values, at=origin: values[at], ends) for origin in origins]
+    stuck = levels < levels[best] - _STUCK * late[best].std()
+    stacked = jax.tree.map(lambda *values: jnp.stack(values), *ends)
+    origins = jnp.where(stuck, best, jnp.arange(len(ends)))
+    return [jax.tree.map(lambda values, at=origin: values[at], stacked) for origin in origins]
 
 
 @jax.jit

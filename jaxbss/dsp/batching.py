@@ -11,6 +11,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 # Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
 _GROUP = 2**18
+# XLA hands larger arrays to routines that one compiled loop cannot hold, and then fails.
+_TIGHT = 256
 
 
 @custom_vmap
@@ -63,7 +65,10 @@ def tight_scan(step: Callable[..., Any], start: Any, inputs: Any, reverse: bool 
     It cannot do it for a batch, so `vmap` takes the members in turn.
     """
     scan: Any = functools.partial(jax.lax.scan, step, reverse=reverse)
-    if jax.default_backend() != "cpu":
+    first = jax.tree.map(lambda values: values[0], inputs)
+    operations = jax.make_jaxpr(step)(start, first).eqns
+    largest = max(result.aval.size for operation in operations for result in operation.outvars)
+    if jax.default_backend() != "cpu" or largest > _TIGHT:
         return scan(start, inputs)
     traced, shapes = jax.make_jaxpr(scan, return_shape=True)(start, inputs)
 

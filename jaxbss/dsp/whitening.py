@@ -13,7 +13,7 @@ from jaxbss.dsp.matrices import principal_axes, times
 from jaxbss.dsp.sensors import Sensors, sensors_from
 from jaxbss.pytree import pytree
 
-_MOST_PASSES = 3
+_MOST_PASSES, _RETRY = 3, 10
 # Arithmetic in float32, such as a new reference, leaves noise of about this share of the power.
 _FLOAT32_NOISE = 1e-11
 _QUIET, _DEVIATIONS = 0.1, 5
@@ -157,12 +157,21 @@ def _refined_whitener(correlations: Array, whitened_covariance: Callable[[Array]
     """
     size = len(correlations)
     unit = jnp.eye(size, dtype=correlations.dtype)
-    shift = 4 * size * jnp.finfo(unit.dtype).eps
+    least = jnp.asarray(4 * size * jnp.finfo(unit.dtype).eps, unit.dtype)
+
+    def factorise(covariance: Array, shift: Array) -> Array:
+        return jnp.linalg.cholesky((covariance + shift * unit) / (1 + shift))
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         whitener, _, passes = state
         covariance = jax.lax.cond(passes > 0, whitened_covariance, lambda _: correlations, whitener)
-        step = _invert_lower(jnp.linalg.cholesky((covariance + shift * unit) / (1 + shift)))
+        # The rounding of a long sum can exceed the shift, which must then grow.
+        _, factor = jax.lax.while_loop(
+            lambda attempt: jnp.isnan(attempt[1]).any() & (attempt[0] < 1),
+            lambda attempt: (_RETRY * attempt[0], factorise(covariance, _RETRY * attempt[0])),
+            (least, factorise(covariance, least)),
+        )
+        step = _invert_lower(factor)
         return times(step, whitener), (step**2).sum() > size + 2, passes + 1
 
     start = unit, jnp.array(True), jnp.array(0)

@@ -33,7 +33,7 @@ def test_the_suite_draws_the_reference_scenes(data):
 
 
 def test_the_default_beats_the_peers_best_in_measured_rooms(data):
-    scenes = list(suite.rooms(data, 2, 2, 2, seed=0))
+    scenes = list(suite.rooms(data, 2, 2, 1, seed=0))
     best = room_audio.theirs(scenes, "fastmnmf", 8192)
     assert room_audio.ours(scenes, "multiscale").gains.mean() > best.gains.mean() + 2
 

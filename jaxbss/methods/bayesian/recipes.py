@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import ClassVar, NamedTuple, Self
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.bayes import chains, starting
-from jaxbss.bayes.draw import Data
+from jaxbss.bayes.draw import Data, Draw
 from jaxbss.bayes.gibbs import start_at
 from jaxbss.bayes.particles import LAG, PARTICLES, ParticleFilter
 from jaxbss.bayes.prior import FAMILIES, Prior
@@ -56,8 +57,8 @@ class DriftingMethod(Method):
 
     underdetermined: ClassVar[bool] = True
     assumption: ClassVar[str] = NON_GAUSSIAN
-    most_channels: ClassVar[int] = 8
-    most_sources: ClassVar[int] = 8
+    most_channels: ClassVar[int] = 16
+    most_sources: ClassVar[int] = 16
     slow_drift: ClassVar[float]  # that is held when signals are levelled
 
     family: str | None = FAMILY.field(None)
@@ -118,28 +119,24 @@ class NSICAGibbs(DriftingMethod):
     def track(self, key: Array, data: Data, draws: int) -> Track:
         tracker = ParticleFilter(prior=data.prior, particles=self.particles, lag=0)
         choice_key, key = jax.random.split(key)
-        start, keys = (
-            starting.choose(tracker, choice_key, data, self.family),
-            jax.random.split(key, (3, self.chains)),
+        start = starting.choose(tracker, choice_key, data, self.family)
+        thinning = self.iterations // (2 * max(min(draws // self.chains, self.iterations // 2), 4))
+        run = functools.partial(
+            chains.run_chain, data=data, draws=self.iterations // (2 * thinning), thinning=thinning
         )
-        draws = max(min(draws // self.chains, self.iterations // 2), 4)
-        thinning = self.iterations // (2 * draws)
-        draws = min(draws, self.iterations // (2 * thinning))
-        paths = [starting.there_and_back(tracker, k, data, start, len(data.kept)) for k in keys[0]]
-        warm = [
-            chains.run_chain(
-                k, data, start_at(path.estimates.mixing, start), draws, thinning
-            )._replace(mixing=start.drift)
-            for k, path in zip(keys[1], paths, strict=True)
-        ]
+
+        def warm_up(keys: Array) -> tuple[Draw, Array]:
+            path = starting.there_and_back(tracker, keys[0], data, start, len(data.kept))
+            chain = run(keys[1], start=start_at(path.estimates.mixing, start))
+            return chain.last, chain.log_likelihoods
+
+        keys = jax.random.split(key, (3, self.chains))
+        ends, early = zip(*map(warm_up, keys[:2].T), strict=True)
         runs = [
-            chains.run_chain(k, data, draw, draws, thinning)
-            for k, draw in zip(keys[2], chains.restarts(warm), strict=True)
+            run(k, start=end) for k, end in zip(keys[2], chains.restarts(ends, early), strict=True)
         ]
         sources, activity, mixing, r_hat = chains.pool(runs)
-        costs = (
-            -jnp.concatenate([warm[0].log_likelihoods, runs[0].log_likelihoods]) / data.kept.sum()
-        )
+        costs = -jnp.concatenate([early[0], runs[0].log_likelihoods]) / data.kept.sum()
         history = History(costs, jnp.array(len(costs)), r_hat < 1 + self.tolerance)
         return Track(sources, activity, mixing, history, r_hat, None)
 
