@@ -4,8 +4,10 @@ import dataclasses
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 
 Class = TypeVar("Class", bound=type)
+Tree = TypeVar("Tree")
 
 
 def static() -> Any:
@@ -23,3 +25,8 @@ def pytree(cls: Class) -> Class:
 def is_traced(tree: Any) -> bool:
     """Whether any value in `tree` is hidden by `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def either(condition: jax.Array, new: Tree, old: Tree) -> Tree:
+    """`jnp.where` for each leaf of two trees."""
+    return jax.tree.map(lambda first, second: jnp.where(condition, first, second), new, old)

@@ -12,6 +12,7 @@ from jax import Array
 from jaxbss.bayes.draw import Data, Draw, steps
 from jaxbss.dsp import small
 from jaxbss.dsp.batching import tight_scan
+from jaxbss.pytree import either
 
 _DRIFT_TRIES, _DRIFT_STEP = 3, 0.25
 # Roughly the precision that the data gives a coefficient of the path. Any value is valid.
@@ -48,9 +49,7 @@ def move_drift(key: Array, data: Data, draw: Draw) -> Draw:
         )
         target += channels * count * ratios.sum() - prior.drift_shape * jnp.log(drift)
         accepted = jnp.log(random[1]) < target - state[1]
-        return jax.tree.map(
-            lambda new, old: jnp.where(accepted, new, old), (moved, target), state
-        ), None
+        return either(accepted, (moved, target), state), None
 
     uniforms = jax.random.uniform(key, (2, _DRIFT_TRIES + 1))
     # The first attempt goes nowhere, and so measures the start.

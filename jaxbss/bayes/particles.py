@@ -17,7 +17,7 @@ from jaxbss.bayes.prior import Parameters, Prior
 from jaxbss.bayes.sensing import MOST_JOINT, Sensing, joint_states, of_states, pick
 from jaxbss.dsp import small
 from jaxbss.errors import InputError
-from jaxbss.pytree import pytree
+from jaxbss.pytree import either, pytree
 from jaxbss.settings import Setting
 from jaxbss.signals import as_columns
 
@@ -156,7 +156,7 @@ class ParticleFilter:
             # Copies of one particle part again, by a Metropolis step on the newest sample.
             other = _draw(particles, moments, proposal, noise, x, uniforms[2], normals[1])
             accepted = jnp.log(uniforms[3]) < other.log_ratio - move.log_ratio
-            move = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), other, move)
+            move = either(accepted, other, move)
             return particles, move, jnp.full_like(log_weights, -jnp.log(self.particles))
 
         particles, move, log_weights = jax.lax.cond(

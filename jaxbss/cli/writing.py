@@ -66,8 +66,6 @@ class Separated(NamedTuple):
     ) -> tuple[dict[str, Writer], np.ndarray]:
         import pandas as pd
 
-        from jaxbss.io import tables
-
         table: Any = self.given.table
         names = [f"source_{number}" for number in range(1, sources.shape[1] + 1)]
         frames = {"sources.csv": pd.DataFrame(sources, columns=names)}
@@ -81,9 +79,7 @@ class Separated(NamedTuple):
         if cleaned is not None:
             frames["cleaned.csv"] = table.frame.copy(deep=False)
             frames["cleaned.csv"][table.sensors] = cleaned
-        return {
-            name: functools.partial(tables.write, frame=frame) for name, frame in frames.items()
-        }, sources
+        return _csvs(frames), sources
 
     def _without(self, removed: np.ndarray) -> np.ndarray:
         remainder = remainder_of(self.separator, self.recording, removed, False)
@@ -103,8 +99,6 @@ def posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[str
     """The mixing at each sample with its 90% interval and, if they switch, the activity."""
     import pandas as pd
 
-    from jaxbss.io import tables
-
     draws = np.asarray(posterior.mixing)
     parts = dict(
         zip(
@@ -123,6 +117,12 @@ def posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[str
     frames = {"mixing.csv": pd.DataFrame(columns)}
     if posterior.activity is not None:
         frames["activity.csv"] = pd.DataFrame(np.asarray(posterior.activity), columns=names)
+    return _csvs(frames)
+
+
+def _csvs(frames: dict[str, Any]) -> dict[str, Writer]:
+    from jaxbss.io import tables
+
     return {name: functools.partial(tables.write, frame=frame) for name, frame in frames.items()}
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
+from jaxbss.costs.relative import log_volume
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.kernel import kernel
 from jaxbss.errors import InputError
@@ -59,7 +60,7 @@ def _log_volume(filters: Array) -> Array:
     """The mean over frequency of `log|det|` of `(size, size, taps)`."""
     taps = filters.shape[-1]
     if taps == 1:
-        return jnp.linalg.slogdet(filters[..., 0])[1]
+        return log_volume(filters[..., 0])
     responses = fir.response(filters, fir.fast_size(max(_BINS_PER_TAP * taps, _LEAST_BINS)))
     scale = jax.lax.rsqrt(jax.lax.stop_gradient(small.power(responses).mean((1, 2))) + 1e-30)
     by_bin = small.invert_any(responses * scale[:, None, None])[1]

@@ -51,6 +51,11 @@ class Sensors:
         """The first channel that is neither flat nor hiss."""
         return jnp.argmin(self.flat | self.hiss)
 
+    def reference(self, given: Array | None) -> Array:
+        """The channel at which sources are heard: the one `given`, or else `first_live`."""
+        live = self.first_live
+        return live if given is None else jnp.asarray(given, live.dtype)
+
 
 def blocks_of(signals: Array, kept: Array, size: int) -> tuple[Array, Array]:
     """Cut `(channels, samples)` into `(channels, blocks, size)`.

@@ -105,10 +105,9 @@ def _finish(
     sample_rate: float | None,
 ) -> Outcome:
     """The sources, loudest first, and the separator of the input in that order."""
-    live = sensors.first_live
     separator = dataclasses.replace(
         separator.behind(sensors.project[:rank], sensors.restore[:, :rank]),
-        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        reference=sensors.reference(reference),
         sample_rate=sample_rate,
     )
     signals, gain = recording.normalised()

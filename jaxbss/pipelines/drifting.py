@@ -132,11 +132,11 @@ def _finish(
     deviations = jnp.sqrt((centred**2).sum(1) / count + 1e-20)
     mean = jnp.einsum("cn,njt->tcj", restore, track.mixing.mean(0)) * deviations
     order, signs = standard_form(mean.reshape(-1, len(deviations)), len(deviations))
-    scales, live = signs * deviations[order], surveyed.sensors.first_live
+    scales = signs * deviations[order]
     separator = TrackedSeparator(
         mixing=mean[..., order] * signs,
         sources=track.sources[order].T / scales,
-        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        reference=surveyed.sensors.reference(reference),
         order=jnp.arange(len(order)),
         sample_rate=sample_rate,
     )

@@ -147,13 +147,13 @@ def _fit(
     rows = unit_rows(rows)
     mixing = restore @ jnp.linalg.inv(rows)
     order, signs = standard_form(jax.lax.stop_gradient(mixing), sources)
-    live, root = sensors.first_live, jax.lax.rsqrt(surveyed.deviation)
+    root = jax.lax.rsqrt(surveyed.deviation)
     separator = InstantaneousSeparator(
         unmixing=signs[:, None] * rows[order] @ whitener * root * root,
         mixing=mixing[:, order] * signs,
         origin=recording.offset.at[1].add(surveyed.mean),
         units=surveyed.units,
-        reference=live if reference is None else jnp.asarray(reference, live.dtype),
+        reference=sensors.reference(reference),
         order=jnp.arange(sources),
         sample_rate=sample_rate,
         names=(),

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp.batching import any_member
+from jaxbss.pytree import either
 
 Data = TypeVar("Data")
 State = TypeVar("State")
@@ -79,6 +80,11 @@ def chain(histories: Sequence[History]) -> History:
     return _history(costs, done, histories[-1].converged)
 
 
+def closed_form(cost: Array) -> History:
+    """The history of a fit that takes one step."""
+    return History(cost[None], jnp.array(1), jnp.array(True))
+
+
 def share_of(progress: Progress | None, stage: int, stages: int) -> Progress | None:
     """Report one of several equal stages as its part of the whole."""
     return None if progress is None else lambda done: progress((stage + done) / stages)
@@ -140,7 +146,7 @@ def _run_unrolled(
                 going = _unfinished(tolerance, carry)
                 # A `cond` on a batched flag could not be transposed for `grad` of `vmap`.
                 moved = jax.lax.cond(any_member(going), move, lambda same: same, carry)
-                return jax.tree.map(functools.partial(jnp.where, going), moved, carry), None
+                return either(going, moved, carry), None
 
             return jax.lax.scan(once, carry, length=times)[0]
 

@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxbss.costs.relative import Local
 from jaxbss.dsp.matrices import expm1, straighten, times
+from jaxbss.pytree import either
 from jaxbss.solvers.loop import History, Progress, iterate
 
 _TRIES = 10
@@ -137,9 +138,7 @@ class QuasiNewton:
 
         steps = remember(state.steps, state.step)
         changes = remember(state.changes, local.gradient - before.gradient)
-        unmixing, local = jax.tree.map(
-            lambda new, old: jnp.where(taken, new, old), (unmixing, local), (state.unmixing, before)
-        )
+        unmixing, local = either(taken, (unmixing, local), (state.unmixing, before))
         step = self._direction(unmixing, local, steps, changes)
         if self.as_published:
             step = jnp.where(restart, -local.gradient, step)

@@ -20,7 +20,7 @@ from jaxbss.methods.bayesian import levelling
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN
 from jaxbss.pytree import pytree
 from jaxbss.settings import Alternative, Setting
-from jaxbss.solvers.loop import History
+from jaxbss.solvers.loop import History, closed_form
 
 FAMILY = Setting(str, "The sources' kind of density, to start from.", choices=tuple(FAMILIES))
 SWITCHING = Setting(bool, "Let sources switch off, and give the probability that each is on.")
@@ -165,9 +165,7 @@ class NSICASMC(DriftingMethod):
         sources, activity, mixing, deviation, _ = final.estimates
         normal = jax.random.normal(keys[3], (draws // 2, *mixing.shape[:2], 1))
         paths = mixing + deviation * jnp.concatenate([normal, -normal])  # whose mean is exact
-        history = History(
-            -final.log_evidence[None] / data.kept.sum(), jnp.array(1), jnp.array(True)
-        )
+        history = closed_form(-final.log_evidence / data.kept.sum())
         return Track(sources, activity, paths, history, None, final.log_evidence)
 
 

@@ -106,8 +106,3 @@ class InstantaneousMethod(Method):
 def unit_rows(matrix: Array) -> Array:
     """Scale each row to length 1, which gives its output of white signals unit variance."""
     return matrix * jax.lax.rsqrt((matrix**2).sum(1, keepdims=True))
-
-
-def closed_form(cost: Array) -> History:
-    """The history of a fit that takes one step."""
-    return History(cost[None], jnp.array(1), jnp.array(True))

@@ -10,7 +10,7 @@ from jaxbss.costs.independence import cumulant_contrast
 from jaxbss.costs.relative import White
 from jaxbss.dsp.chunks import products
 from jaxbss.dsp.matrices import eigenvectors, principal_axes
-from jaxbss.methods.instantaneous.base import Fit, InstantaneousMethod, Whitened, closed_form
+from jaxbss.methods.instantaneous.base import Fit, InstantaneousMethod, Whitened
 from jaxbss.methods.instantaneous.identifiability import (
     NON_GAUSSIAN,
     alike,
@@ -20,6 +20,7 @@ from jaxbss.methods.instantaneous.identifiability import (
 from jaxbss.pytree import pytree
 from jaxbss.signals import peak_normalise
 from jaxbss.solvers.diagonaliser import TURNING, diagonalise, first_rotation
+from jaxbss.solvers.loop import closed_form
 
 
 @pytree

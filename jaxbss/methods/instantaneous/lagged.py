@@ -17,13 +17,13 @@ from jaxbss.methods.instantaneous.base import (
     Fit,
     InstantaneousMethod,
     Whitened,
-    closed_form,
     unit_rows,
 )
 from jaxbss.methods.instantaneous.identifiability import alike, squared_distances
 from jaxbss.pytree import pytree
 from jaxbss.settings import Setting
 from jaxbss.solvers.diagonaliser import STRETCHING, diagonalise, first_rotation
+from jaxbss.solvers.loop import closed_form
 
 LAG = Setting(int, "The lag, in samples, at which the sources' correlations differ.", 1, 100_000)
 LAGS = Setting(int, "Use every lag up to this many samples.", 1, 1024)

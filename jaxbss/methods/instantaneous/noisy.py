@@ -14,7 +14,7 @@ from jaxbss.methods.base import TOLERANCE, Shape
 from jaxbss.methods.instantaneous.base import Fit, InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN, gaussian
 from jaxbss.methods.instantaneous.likelihood import rough_start
-from jaxbss.pytree import pytree
+from jaxbss.pytree import either, pytree
 from jaxbss.settings import Setting
 from jaxbss.solvers.loop import iterate
 
@@ -89,9 +89,7 @@ def _step(white: White, state: _Climb) -> tuple[_Climb, Array]:
     improved, cost = improve(white, state.ahead)
     rounding = 10 * jnp.finfo(cost.dtype).eps * len(white.signals)
     kept = (state.run <= 1) | (cost < state.cost + rounding)
-    reached, cost = jax.tree.map(
-        lambda new, old: jnp.where(kept, new, old), (improved, cost), (state.reached, state.cost)
-    )
+    reached, cost = either(kept, (improved, cost), (state.reached, state.cost))
     run = jnp.where(kept, state.run + 1, 0)
     momentum = jnp.maximum(run - 1, 0) / (run + 2)
     ahead = jax.tree.map(lambda now, last: now + momentum * (now - last), reached, state.reached)
