@@ -42,3 +42,9 @@ from .separators.fir import FIRSeparator as FIRSeparator
 from .separators.instantaneous import InstantaneousSeparator as InstantaneousSeparator
 from .separators.storage import load as load
 from .separators.storage import save as save
+from .solvers.geometry import keep_orthogonal as keep_orthogonal
+from .solvers.geometry import natural_gradient as natural_gradient
+from .solvers.geometry import orthogonal_gradient as orthogonal_gradient
+from .solvers.minimum import Minimum as Minimum
+from .solvers.minimum import minimize as minimize
+from .solvers.newton import Newton as Newton

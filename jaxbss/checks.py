@@ -200,6 +200,12 @@ def check_sensors(
 
 def check_result(result: Separation, first: int) -> None:
     """Say so if the fit cannot be trusted. Sources are numbered from `first`."""
+    if result.status == Status.DIVERGED and result.method.plug_ins:
+        raise InputError(
+            f"{result.method.name} diverged after {result.iterations} iterations. Check that your "
+            f"{listed(result.method.plug_ins)} and its derivatives are finite, at zero too, and "
+            "that a model's variances are positive."
+        )
     if result.status == Status.DIVERGED and result.method.has_users_steps:
         raise InputError(
             f"{result.method.name} diverged after {result.iterations} iterations. Lower the "

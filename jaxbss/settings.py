@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.errors import InputError, unknown
+from jaxbss.plugins import Choice, PlugIn
 from jaxbss.pytree import is_traced
 
 
@@ -18,6 +19,15 @@ class Alternative(NamedTuple):
 
     description: str
     accept: Callable[[Any], Any]  # gives the value to keep, or None if it is not of this form
+
+
+def plug_in(description: str) -> Alternative:
+    """A user's own callable. Its arrays are leaves of the method."""
+    return Alternative(description, _as_plug_in)
+
+
+def _as_plug_in(value: Any) -> PlugIn | None:
+    return PlugIn.of(value) if callable(value) else None
 
 
 class Setting(NamedTuple):
@@ -31,9 +41,23 @@ class Setting(NamedTuple):
     other: Alternative | None = None
 
     def field(self, default: Any) -> Any:
-        """Declare it on a method. Real numbers are leaves; the rest set the compiled program."""
-        metadata = {"setting": self, "static": self.kind is not float}
+        """Declare it on a method."""
+        metadata = {"setting": self, "static": self.is_static}
         return dataclasses.field(default=default, metadata=metadata)
+
+    @property
+    def plugs_in(self) -> bool:
+        """Whether it takes a user's own callable."""
+        return self.other is not None and self.other.accept is _as_plug_in
+
+    @property
+    def is_static(self) -> bool:
+        """Real numbers and plug-ins' arrays are leaves. The rest set the compiled program."""
+        return self.kind is not float and not self.plugs_in
+
+    def as_tree(self, value: Any) -> Any:
+        """The `value` of a setting that `plugs_in`, in a form that JAX takes as an argument."""
+        return Choice(value) if isinstance(value, str) else _as_plug_in(value) or value
 
     def check(self, name: str, value: Any) -> Any:
         """Return `value` as a plain Python value, or raise an error that says what is allowed."""
@@ -74,7 +98,7 @@ class Setting(NamedTuple):
         if self.choices:
             return " or ".join(self.choices)
         if self.kind is object and self.other:
-            return f"{self.other.description}, in Python"
+            return self.other.description + ", in Python" * (not self.plugs_in)
         if self.kind is bool:
             return "true or false"
         noun = "a whole number" if self.kind is int else "a number"

@@ -20,6 +20,7 @@ def describe(name: str) -> str:
     method = choose_method(name, None, 0)
     lines = [inspect.getdoc(method) or "", "", "Settings, for --set KEY=VALUE:"]
     for key, (setting, default) in method.settings().items():
-        shown = "chosen for the input" if default is None else str(default).lower()
+        chosen = default is None and setting.kind is not object
+        shown = "chosen for the input" if chosen else str(default).lower()
         lines += [f"  {key}: {setting.allowed} (default: {shown})", f"      {setting.summary}"]
     return "\n".join(lines)

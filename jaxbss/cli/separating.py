@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbss import entrance
+from jaxbss import checks, entrance, plugins
 from jaxbss.cli import inputs
 from jaxbss.cli.inputs import Input
 from jaxbss.cli.outputs import Destination, Writer, wav
@@ -19,6 +19,7 @@ from jaxbss.cli.writing import RESULTS, Separated, excluded, posterior_writers
 from jaxbss.dsp.drift import highpass
 from jaxbss.errors import InputError
 from jaxbss.io import audio
+from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.separation import Separation
 from jaxbss.separators import storage
 from jaxbss.separators.base import sources_of
@@ -113,6 +114,8 @@ def _parse_settings(assignments: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _parse_value(text: str) -> Any:
+    if plugins.is_reference(text):
+        return plugins.load(text)
     with contextlib.suppress(ValueError):
         number = float(text)
         return int(number) if number.is_integer() else number
@@ -132,14 +135,21 @@ def _fit(given: Input, fitting: Fitting) -> Separation:
     samples, channels = x.shape
     if 0 < samples < channels:
         raise InputError(f"The input is too short to separate: {samples} samples.")
+    name = fitting.method or ("picard" if given.table else "multiscale")
+    method = checks.choose_method(_parse_value(name), given.rate, channels)
     if fitting.highpass is not None:
+        if isinstance(method, DriftingMethod):
+            raise InputError(
+                f"--highpass fits to a copy, but what {method.name} tracks applies only to the "
+                "data that it was fitted to. Filter the file first."
+            )
         x = highpass(x, given.required_rate("--highpass"), fitting.highpass, mask)
     seed, reference = settings.pop("seed", 0), settings.pop("reference", None)
     work = samples * channels ** (1 if given.table else 2)
     with progress_bar("Separating", measured=work > 2 * _SHORT) as progress:
         result = entrance.run(
             x,
-            fitting.method or ("picard" if given.table else "multiscale"),
+            method,
             sample_rate=given.rate,
             sources=None if fitting.sources is None else _parse_value(fitting.sources),
             seed=seed,

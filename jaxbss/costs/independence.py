@@ -1,5 +1,7 @@
 """Costs of an unmixing matrix that are means over the samples of white signals."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,6 +17,7 @@ from jaxbss.costs.estimators import (
 from jaxbss.costs.relative import Local, White, log_volume
 from jaxbss.dsp.chunks import products
 from jaxbss.dsp.matrices import times
+from jaxbss.errors import InputError
 
 # Half the log ratio of the two extended densities' normalising constants, for log cosh.
 _EVEN_ODDS = 0.39970
@@ -79,6 +82,20 @@ def likelihood(
         )
     unit = jnp.eye(len(unmixing), dtype=unmixing.dtype)
     return Local(terms, signs, rest - log_volume(unmixing), gradient - unit, curvature)
+
+
+def supplied(cost: Callable[[Array], Array], white: White, unmixing: Array) -> Local:
+    """A user's `cost` of the outputs at unit variance, less the log-determinant that gives them."""
+
+    def total(matrix: Array) -> Array:
+        rows = matrix / jnp.linalg.norm(matrix, axis=1, keepdims=True)
+        value = jnp.asarray(cost((rows @ white.signals).T))
+        if value.shape:
+            raise InputError(f"cost must return one number, not an array of shape {value.shape}.")
+        return value.astype(rows.dtype) - log_volume(rows)
+
+    value, gradient = jax.value_and_grad(total)(unmixing)
+    return Local.plain(value, times(gradient, unmixing.T), jnp.full_like(gradient, 2))
 
 
 def cumulant_contrast(white: White, rotation: Array) -> Local:

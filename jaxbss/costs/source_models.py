@@ -1,10 +1,11 @@
 """Models of how a source's power varies over time and frequency.
 
-A model is an immutable pytree. It turns the current outputs into `weights`, the inverse variances
-that a spatial update needs, and into its part of the negative log-likelihood.
+A model is an immutable pytree. It turns the current outputs into weights, the inverse variances
+that a spatial update needs, and into its part of the negative log-likelihood. Weights are
+`(bins, outputs, frames)`, or `(outputs, frames)` if all bins share them.
 """
 
-import dataclasses
+from collections.abc import Callable
 from typing import Protocol, Self
 
 import jax
@@ -14,9 +15,10 @@ from jax import Array
 from jaxbss.dsp import small
 from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import Observations, Support
+from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 
-_TINY = 1e-20
+_TINY, _LEAST_VARIANCE = 1e-20, 1e-12
 _SPREAD, _SHARPENING = 0.1, 20
 _IMITATION_STEPS = 20
 
@@ -25,18 +27,14 @@ class SourceModel(Protocol):
     """What the spectral fit needs from a model of the sources."""
 
     @property
-    def weights(self) -> Array:
-        """`(bins, outputs, frames)`, or `(outputs, frames)` if all bins share them."""
-
-    @property
     def gains(self) -> Array:
         """`(sources, outputs)`: how much of each source is in each output."""
 
-    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array]:
-        """Lower the cost, and give its value, summed over outputs, somewhere along that step."""
+    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
+        """The model for these outputs, its weights, and its cost, summed over the outputs."""
 
-    def imitate(self, powers: Array, support: Support) -> Self:
-        """Start from estimates of the sources' powers, `(bins, sources, frames)`."""
+    def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
+        """The model and its weights, from the sources' powers `(bins, sources, frames)`."""
 
 
 def assignment(sources: int, outputs: int, like: Array) -> Array:
@@ -52,33 +50,66 @@ class Envelope:
     Ono (2012).
     """
 
-    weights: Array
     gains: Array
     laplace: bool = static()
 
-    @classmethod
-    def start(cls, observations: Observations, sources: int, laplace: bool) -> "Envelope":
-        """A model that knows nothing yet."""
-        _, outputs, frames = observations.spectra.shape
-        like = observations.support.bins
-        weights = jnp.ones((outputs, frames), like.dtype)
-        return cls(weights=weights, gains=assignment(sources, outputs, like), laplace=laplace)
-
-    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array]:
+    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
         shares = self.gains / self.gains.sum(1, keepdims=True)
-        return self._follow(shares @ observations.envelopes(unmixing), observations.support)
+        return self, *self._follow(shares @ observations.envelopes(unmixing), observations.support)
 
-    def imitate(self, powers: Array, support: Support) -> Self:
-        levels = support.over_bins(powers / support.over_frames(powers)[..., None])
-        return self._follow(levels, support)[0]
+    def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
+        return self, self._follow(_envelopes(powers, support), support)[0]
 
-    def _follow(self, levels: Array, support: Support) -> tuple[Self, Array]:
+    def _follow(self, levels: Array, support: Support) -> tuple[Array, Array]:
         levels = self.gains.T @ levels
         if self.laplace:
             weights, cost = jax.lax.rsqrt(levels), 2 * jnp.sqrt(levels)
         else:
             weights, cost = 1 / levels, jnp.log(levels) + 1
-        return dataclasses.replace(self, weights=weights), support.over_frames(cost).sum()
+        return weights, support.over_frames(cost).sum()
+
+
+def _envelopes(powers: Array, support: Support) -> Array:
+    return support.over_bins(powers / support.over_frames(powers)[..., None])
+
+
+@pytree
+class Supplied:
+    """A user's function from the sources' powers to their variances, `(sources, bins, frames)`.
+
+    It need not lower any cost. Scheibler and Togami, "Surrogate source model learning for
+    determined source separation", ICASSP 2021.
+    """
+
+    variances: Callable[[Array], Array]
+    gains: Array
+
+    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
+        support, powers = observations.support, observations.heard_powers(unmixing)
+        square = len(self.gains) == len(powers)
+        powers = powers if square else jnp.tensordot(self.gains, powers, 1)
+        variances = jnp.asarray(self.variances(powers))
+        if variances.ndim != 3 or any(
+            size not in (1, whole)
+            for size, whole in zip(variances.shape, powers.shape, strict=True)
+        ):
+            raise InputError(
+                f"model gave variances of shape {variances.shape} for powers of shape "
+                f"{powers.shape}. Keep the axes (sources, bins, frames), as keepdims=True does."
+            )
+        variances = jnp.broadcast_to(variances, powers.shape).astype(powers.dtype)
+        variances = variances if square else jnp.tensordot(self.gains.T, variances, 1)
+        weights = _by_bin(variances)
+        return self, weights, -support.bins @ support.over_frames(_log_product(weights))
+
+    def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
+        return self, 1 / (self.gains.T @ _envelopes(powers, support))
+
+
+@kernel
+def _by_bin(variances: Array) -> Array:
+    """The weights. A variance of zero is taken to be tiny, and a negative one is an error."""
+    return jnp.where(variances < 0, jnp.nan, 1 / (variances + _LEAST_VARIANCE)).swapaxes(0, 1)
 
 
 @pytree
@@ -128,12 +159,12 @@ class LowRank:
         spectra, activations = draws[:bins].reshape(bins, -1), draws[bins:].transpose(1, 2, 0)
         return cls.of(support, spectra, activations / bases, gains, learns_gains)
 
-    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array]:
+    def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
         support = observations.support
         model, misfit = self._step(observations.powers(unmixing, self.weights), support)
-        return model, misfit - self.mean_log_weight
+        return model, model.weights, misfit - self.mean_log_weight
 
-    def imitate(self, powers: Array, support: Support) -> Self:
+    def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
         sources, bases, _ = self.activations.shape
         # The sources are in view one by one, so the bases may differ widely, which fits sooner.
         spectra, activations = self.spectra**_SHARPENING, (self.activations * bases) ** _SHARPENING
@@ -146,7 +177,8 @@ class LowRank:
             return model._step(_scaled(powers, model.weights), support)[0]
 
         alone = jax.lax.fori_loop(0, _IMITATION_STEPS, fit, alone)
-        return self.of(support, alone.spectra, alone.activations, self.gains, self.learns_gains)
+        model = self.of(support, alone.spectra, alone.activations, self.gains, self.learns_gains)
+        return model, model.weights
 
     def _step(self, scaled: Array, support: Support) -> tuple[Self, Array]:
         """Update every factor from one majoriser (Marmin et al., 2023), given `power · weights²`.

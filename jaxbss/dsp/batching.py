@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
+
+from jaxbss.autodiff import hoisted
 
 # Values in a group of problems that, with their intermediate arrays, stay in a CPU's cache.
 _GROUP = 2**18
@@ -26,6 +29,17 @@ def _(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return any_member(flags.any()), False
 
 
+@custom_vmap
+def is_batched(value: Array) -> Array:
+    """A constant flag: whether `value` differs between the members of a `vmap`."""
+    return jnp.array(False)
+
+
+@is_batched.def_vmap
+def _(size: int, batched: list[bool], values: Array) -> tuple[Array, bool]:
+    return jnp.array(True), False
+
+
 def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
     """`function` of problems with that many `values`, which `vmap` runs a few at a time on a CPU.
 
@@ -33,7 +47,11 @@ def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
     """
     if jax.default_backend() != "cpu" or jax.device_count() > 1:
         return function
-    grouped = custom_vmap(function)
+
+    def call(function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
+
+    grouped = custom_vmap(call)
 
     @grouped.def_vmap
     def _(size: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
@@ -44,7 +62,7 @@ def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
             merged = [
                 m if flag else leaf for m, leaf, flag in zip(members, leaves, flags, strict=True)
             ]
-            return function(*jax.tree.unflatten(structure, merged))
+            return call(*jax.tree.unflatten(structure, merged))
 
         members = [leaf if flag else None for leaf, flag in zip(leaves, flags, strict=True)]
         # A divisor of the size, since a smaller last group would be compiled separately.
@@ -54,8 +72,8 @@ def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
 
     # `custom_vmap` has no reverse mode, so derivatives are those of the function as it is.
     differentiable = jax.custom_jvp(lambda *arguments: grouped(*arguments))
-    differentiable.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
-    return differentiable
+    differentiable.defjvp(lambda primals, tangents: jax.jvp(call, primals, tangents))
+    return lambda *arguments: differentiable(hoisted(function, *arguments), *arguments)
 
 
 def tight_scan(step: Callable[..., Any], start: Any, inputs: Any, reverse: bool = False) -> Any:

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.autodiff import Moving, hoisted, vjp_at, with_adjoint
+
 Sums = TypeVar("Sums")
 
 # Values in a chunk. A GPU has no such cache to fit, and pays for each launch.
@@ -32,16 +34,14 @@ def sum_chunks(function: Callable[..., Sums], *arrays: Array, rows: int | None =
     if size == length:
         return function(*arrays)
 
-    @jax.checkpoint
-    def of_chunk(start: Array) -> Sums:
-        return function(*_cut(arrays, start, size))
+    def run(function: Any, *arrays: Array) -> Sums:
+        def add(total: Any, start: Array) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, total, function(*_cut(arrays, start, size))), None
 
-    def add(total: Any, start: Array) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, of_chunk(start)), None
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *_cut(arrays, 0, size)))
+        return jax.lax.scan(add, zeros, jnp.arange(0, length, size))[0]
 
-    starts = jnp.arange(0, length, size)
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_chunk, starts[0]))
-    return jax.lax.scan(add, zeros, starts)[0]
+    return _reversible(run, function, arrays, size, lambda cotangent, _: cotangent)
 
 
 def map_chunks(function: Callable[..., Array], *arrays: Array, axis: int) -> Array:
@@ -50,13 +50,50 @@ def map_chunks(function: Callable[..., Array], *arrays: Array, axis: int) -> Arr
     size = chunk_size(length, len(arrays[0]))
     if size == length:
         return function(*arrays)
-
-    def write(joined: Array, start: Array) -> tuple[Array, None]:
-        part = function(*_cut(arrays, start, size))
-        return jax.lax.dynamic_update_slice_in_dim(joined, part, start, axis), None
-
     whole = jax.eval_shape(function, *arrays)
-    return jax.lax.scan(write, jnp.zeros_like(whole), jnp.arange(0, length, size))[0]
+
+    def run(function: Any, *arrays: Array) -> Array:
+        def write(joined: Array, start: Array) -> tuple[Array, None]:
+            part = function(*_cut(arrays, start, size))
+            return jax.lax.dynamic_update_slice_in_dim(joined, part, start, axis), None
+
+        return jax.lax.scan(write, jnp.zeros_like(whole), jnp.arange(0, length, size))[0]
+
+    def share(cotangent: Array, start: Array) -> Array:
+        return jax.lax.dynamic_slice_in_dim(cotangent, start, size, axis)
+
+    return _reversible(run, function, arrays, size, share)
+
+
+def _reversible(
+    run: Callable[..., Any],
+    function: Callable[..., Any],
+    arrays: tuple[Array, ...],
+    size: int,
+    share: Callable[[Any, Array], Any],
+) -> Any:
+    """`run(function, *arrays)`, whose gradient is also found a chunk at a time.
+
+    JAX's own would pad each chunk's gradient to the whole length before adding it. `share` gives
+    the part of the result's cotangent that is due to the chunk at a start.
+    """
+
+    def pull(moving: Moving, arguments: Any, _: None, cotangent: Any) -> list[Array]:
+        count = sum(moving.flags[: len(jax.tree.leaves(arguments[0]))])
+
+        def add(totals: list[Array], start: Array) -> tuple[list[Array], None]:
+            chunk = (arguments[0], *_cut(arguments[1:], start, size))
+            parts = vjp_at(moving, lambda f, *cut: f(*cut), chunk, share(cotangent, start))
+            pairs = list(zip(totals, parts, strict=True))
+            return [total + part for total, part in pairs[:count]] + [
+                jax.lax.dynamic_update_slice_in_dim(*pair, start, -1) for pair in pairs[count:]
+            ], None
+
+        zeros = [jnp.zeros_like(leaf) for leaf in moving.of(arguments)]
+        return jax.lax.scan(add, zeros, jnp.arange(0, arguments[1].shape[-1], size))[0]
+
+    closed = hoisted(function, *_cut(arrays, 0, size))
+    return with_adjoint(run, pull)(closed, *arrays)
 
 
 def products(left: Array, right: Array, time: int = 1) -> Array:
@@ -79,7 +116,7 @@ def lagged_sums(signals: Array, lags: range) -> Array:
     return sum_chunks(of_chunk, jnp.arange(length), rows=len(signals))
 
 
-def _cut(arrays: tuple[Array, ...], start: Array, size: int) -> list[Array]:
+def _cut(arrays: tuple[Array, ...], start: int | Array, size: int) -> list[Array]:
     return [
         jax.lax.dynamic_slice_in_dim(
             array, start, size, array.ndim - 1, allow_negative_indices=False

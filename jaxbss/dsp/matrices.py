@@ -41,14 +41,14 @@ def orthonormalise(matrix: Array, least: float = 1e-5) -> Array:
     while least < 1 - jnp.finfo(matrix.dtype).eps:
         gains.append(min(math.sqrt(3 / (1 + least + least**2)), _MOST_GAIN))
         least = gains[-1] * least * (3 - (gains[-1] * least) ** 2) / 2
-    matrix *= jax.lax.rsqrt((matrix**2).sum() + 1e-30)
+    matrix *= jax.lax.rsqrt((matrix * matrix.conj()).real.sum() + 1e-30)
     schedule = np.array([*gains, 1], matrix.dtype)
     return jax.lax.scan(lambda m, gain: (straighten(gain * m), None), matrix, schedule)[0]
 
 
 def straighten(matrix: Array) -> Array:
     """One Newton-Schulz step, which squares a small departure from orthogonality."""
-    return 1.5 * matrix - 0.5 * times(times(matrix, matrix.T), matrix)
+    return 1.5 * matrix - 0.5 * times(times(matrix, matrix.T.conj()), matrix)
 
 
 def expm1(matrix: Array) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxbss.dsp import small
 from jaxbss.dsp.kernel import kernel
-from jaxbss.dsp.stft import frame_count, stft
+from jaxbss.dsp.stft import SQUARED_WINDOW_MEAN, frame_count, stft
 from jaxbss.pytree import pytree
 
 # Fits see the whitened data as if white noise of this power were added. That one floor bounds every
@@ -86,6 +86,11 @@ def _powers(by_bin: Array, spectra: Array, noise: Array, weights: Array | float)
 
 
 @kernel
+def _by_output(outputs: Array, means: Array, floor: Array) -> Array:
+    return small.power(outputs).swapaxes(0, 1) + means[..., None] * floor
+
+
+@kernel
 def _outer(left: Array, right: Array, noise: Array | float, share: Array) -> Array:
     products = left * right.conj()
     return (products.real + products.imag + noise) * share
@@ -151,6 +156,21 @@ class Observations:
         """The outputs' powers `(bins, outputs, frames)`, times the squares of `weights`."""
         noise = DITHER * small.squared_norm(unmixing)
         return _powers(_bins_first(unmixing), self.spectra, _bins_first(noise), weights)
+
+    def heard_powers(self, unmixing: Array) -> Array:
+        """The outputs' powers at the microphones, `(outputs, bins, frames)`.
+
+        They are the mean over the microphones, where white noise of unit variance has power 1.
+        A silent frame has the mean of the others.
+        """
+        bins, channels, _ = self.spectra.shape
+        mixing = small.invert(small.matmul(unmixing, self.whitener))[0]
+        levels = small.squared_norm(mixing.swapaxes(0, 1))
+        levels /= channels * SQUARED_WINDOW_MEAN * 2 * (bins - 1)
+        rows = unmixing * jnp.sqrt(levels)[:, None]
+        floor = jnp.where(self.support.frames > 0, DITHER, 1)
+        outputs = transform(rows, self.spectra)
+        return _by_output(outputs, small.squared_norm(rows), floor)
 
     def envelopes(self, unmixing: Array) -> Array:
         """The outputs' powers averaged over bins, `(outputs, frames)`; 1 in silent frames."""

@@ -9,12 +9,11 @@ from jax import Array
 
 from jaxbss.dsp.stft import OVERLAP
 from jaxbss.errors import InputError, unknown
+from jaxbss.plugins import PlugIn
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.settings import Setting
-
-ITERATIONS = Setting(int, "The most iterations to run.", 1, 100_000)
-TOLERANCE = Setting(float, "Stop when the cost changes by less; 0 runs every iteration.", 0)
+from jaxbss.solvers.loop import ITERATIONS, TOLERANCE
 
 MOST_BYTES = 16e9
 _ELSEWHERE = {"n_components": "sources", "random_state": "seed", "max_iter": "iterations"}
@@ -43,6 +42,11 @@ class Method(abc.ABC):
     iterations: int = ITERATIONS.field(500)
     tolerance: float | Array = TOLERANCE.field(1e-5)
 
+    def __post_init__(self) -> None:
+        for name, (setting, _) in self.settings().items():
+            if setting.plugs_in:
+                object.__setattr__(self, name, setting.as_tree(getattr(self, name)))
+
     @classmethod
     def settings(cls) -> dict[str, tuple[Setting, Any]]:
         """Each setting's description and default, by name."""
@@ -58,7 +62,7 @@ class Method(abc.ABC):
         checked: dict[str, Any] = {}
         for name, (setting, default) in settings.items():
             value = changes.get(name, getattr(self, name))
-            check = setting.check if setting.kind is float else setting.check_static
+            check = setting.check_static if setting.is_static else setting.check
             checked[name] = None if value is None and default is None else check(name, value)
         return dataclasses.replace(self, **checked)
 
@@ -77,6 +81,11 @@ class Method(abc.ABC):
     def has_users_steps(self) -> bool:
         """Whether the user sets the size of its steps, and so can make it diverge."""
         return False
+
+    @property
+    def plug_ins(self) -> list[str]:
+        """The names of the settings that hold users' own functions."""
+        return [name for name in self.settings() if isinstance(getattr(self, name), PlugIn)]
 
     @abc.abstractmethod
     def resolve(self, shape: Shape) -> Self:

@@ -111,12 +111,13 @@ def _project(references: Array, estimates: Array, taps: int) -> Array:
     factor = jnp.linalg.cholesky(gram + loading * jnp.eye(len(gram)))
     filters = jnp.zeros((len(targets), sources, taps), gram.dtype)
     start = _Search(filters, targets, filters, jnp.ones(len(targets), gram.dtype))
-    end, _ = iterate(_descend, (fixed, factor), start, iterations=1000, tolerance=1e-6)
+    end, _ = iterate(
+        functools.partial(_descend, fixed, factor), start, iterations=1000, tolerance=1e-6
+    )
     return _filter(references, jax.lax.stop_gradient(end.filters))
 
 
-def _descend(problem: tuple[Array, Array], search: _Search) -> tuple[_Search, Array]:
-    references, factor = problem
+def _descend(references: Array, factor: Array, search: _Search) -> tuple[_Search, Array]:
     gradient = _correlate(references, search.residual, search.filters.shape[-1])
     flat = gradient.reshape(len(gradient), -1)
     scaled = jax.scipy.linalg.cho_solve((factor, True), flat.T).T.reshape(gradient.shape)

@@ -15,6 +15,7 @@ from jaxbss.dsp.chunks import map_chunks
 from jaxbss.dsp.counting import count_sources
 from jaxbss.dsp.kernel import held_unless, kernel
 from jaxbss.dsp.whitening import Survey, rounding_steps, survey
+from jaxbss.errors import InputError
 from jaxbss.methods.instantaneous.base import InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import is_white_noise
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
@@ -34,7 +35,7 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
     initial, sources = checks.initial_unmixing(method, request.initial, shape), request.sources
     if isinstance(sources, str):
         checks.check_countable(sources, surveyed)
-        sources = _count(recording, mask, surveyed, rank, sources)
+        sources = _count(request, surveyed, rank, sources)
     sources = sources or (rank if initial is None else len(initial))
     checks.check_sources(method, sources, rank)
     checks.check_initial_sources(initial, sources)
@@ -42,10 +43,11 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
     static = {
         "whitened": sources if method.reduces else rank,
         "sources": sources,
+        "gathered": None if method.takes_gaps else _kept_count(request),
         "sample_rate": shape.sample_rate,
         "progress": request.progress,
     }
-    kind = jax.tree.structure(method), recording.padded.shape, sources, request.progress
+    kind = jax.tree.structure(method), recording.padded.shape, *static.values()
     fit = compiled(_fit_in_groups, tuple(static), *kind)
     given = method, recording, mask, surveyed, request.seed, initial, request.reference
     separator, *findings = fit(*given, **static)
@@ -91,10 +93,15 @@ def _whiten(recording: Recording, mask: Array | None, surveyed: Survey, whitener
     return White.of(signals, kept)
 
 
-def _count(recording: Recording, mask: Any, surveyed: Survey, rank: int, criterion: str) -> int:
-    samples = int(recording.samples) - (0 if mask is None else int(mask.sum()))
-    factor, last_is_noise = _for_counting(recording, mask, surveyed, rank)
-    count = count_sources(np.asarray(factor), rank, samples, criterion)
+def _kept_count(request: Request) -> int:
+    if is_traced(request.mask):
+        raise InputError("Your cost is given only the kept samples, so mask cannot be traced.")
+    return request.shape.samples - (0 if request.mask is None else int(request.mask.sum()))
+
+
+def _count(request: Request, surveyed: Survey, rank: int, criterion: str) -> int:
+    factor, last_is_noise = _for_counting(request.recording, request.mask, surveyed, rank)
+    count = count_sources(np.asarray(factor), rank, _kept_count(request), criterion)
     # One eigenvalue is always a level floor, and white sources are too. Neither shows noise.
     if count == 0 or (count == rank - 1 and not last_is_noise):
         return rank
@@ -128,6 +135,7 @@ def _fit(
     reference: Array | None,
     whitened: int,
     sources: int,
+    gathered: int | None,
     sample_rate: float | None,
     progress: Progress | None,
 ) -> _Fitted:
@@ -136,8 +144,12 @@ def _fit(
     recording, surveyed = held_unless(sensors.rank >= max(sources, 2), (recording, surveyed))
     whitener, restore = surveyed.whitening(whitened)
     restore *= surveyed.deviation[:, None]
+    white = _whiten(recording, mask, surveyed, whitener)
+    if gathered is not None:
+        (kept,) = jnp.nonzero(white.kept, size=gathered)
+        white = White.of(white.signals[:, kept], white.kept[kept])
     problem = Whitened(
-        white=_whiten(recording, mask, surveyed, whitener),
+        white=white,
         mixing=restore,
         initial=None if initial is None or not method.reduces else initial @ restore,
         seed=seed,

@@ -1,5 +1,6 @@
 """Joint diagonalisation of a set of symmetric matrices, `(channels, matrices, channels)`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -20,7 +21,9 @@ def first_rotation(matrices: Array) -> Array:
     return eigenvectors(rows @ rows.T)
 
 
-def diagonalise(matrices: Array, start: Array, **limits: Any) -> tuple[Array, History]:
+def diagonalise(
+    matrices: Array, start: Callable[[], Array], **limits: Any
+) -> tuple[Array, History]:
     """The rotation that leaves the least sum of squares off the diagonals."""
     matrices *= jax.lax.rsqrt((matrices**2).sum() + 1e-30)
-    return TURNING.minimise(off_diagonal, matrices, start, **limits)
+    return TURNING.optimum(off_diagonal, matrices, start, **limits)

@@ -1,7 +1,6 @@
 """The loop that every iterative method runs in."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,10 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.dsp.batching import any_member
+from jaxbss.autodiff import Moving, hoisted, with_adjoint
+from jaxbss.dsp.batching import any_member, is_batched
 from jaxbss.pytree import either
+from jaxbss.settings import Setting
+from jaxbss.solvers.reversal import Tape, reverse
 
-Data = TypeVar("Data")
+ITERATIONS = Setting(int, "The most iterations to run.", 1, 100_000)
+TOLERANCE = Setting(float, "Stop when the cost changes by less; 0 runs every iteration.", 0)
+
 State = TypeVar("State")
 Progress = Callable[[float], None]
 
@@ -25,48 +29,51 @@ class History(NamedTuple):
     converged: Array
 
 
+class _Loop(NamedTuple):
+    step: Callable[..., Any]
+    remaining: Callable[..., Array] | None
+    tolerance: Array
+    first_judged: Array
+    most: Array
+
+
 class _Carry(NamedTuple):
     state: Any
     costs: Array
     iteration: Array
     change: Array
-    first_judged: Array
-    most: Array
 
 
 def iterate(
-    step: Callable[[Data, State], tuple[State, Array]],
-    data: Data,
+    step: Callable[[State], tuple[State, Array]],
     state: State,
     *,
     iterations: int,
     tolerance: float | Array,
     least: int = 0,
     patience: int | Array | None = None,
-    remaining: Callable[[Data, State], Array] | None = None,
+    remaining: Callable[[State], Array] | None = None,
     progress: Progress | None = None,
 ) -> tuple[State, History]:
-    """Repeat `state, cost = step(data, state)` until the cost changes by less than `tolerance`.
+    """Repeat `state, cost = step(state)` until the cost changes by less than `tolerance`.
 
-    If given, `remaining(data, state)` is compared with the tolerance in place of that change.
+    If given, `remaining(state)` is compared with the tolerance in place of that change.
     It ignores the tolerance for the first `least` steps, and always stops at `iterations` and at a
-    cost that is not finite. `step` must take every traced value through `data` or `state`.
-    `patience` is a lower limit than `iterations`, which may be traced.
-    Gradients unroll the loop, recomputing inside each step.
+    cost that is not finite. `patience` is a lower limit than `iterations`, which may be traced.
+    Gradients go back through the steps that ran, in bounded memory.
     `progress` is called on the host with an estimate of the fraction done.
     """
     dtype = jnp.result_type(float)
-    first_judged = jnp.array(max(min(least, iterations - 1), 1))
-    start = _Carry(
-        state,
-        jnp.zeros(iterations, dtype),
-        jnp.array(0),
-        jnp.array(jnp.inf, dtype),
-        first_judged,
+    state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+    loop = _Loop(
+        hoisted(step, state),
+        remaining and hoisted(remaining, state),
+        jnp.asarray(tolerance, dtype),
+        jnp.array(max(min(least, iterations - 1), 1)),
         jnp.asarray(iterations if patience is None else patience),
     )
-    advance = functools.partial(_advance, step, remaining)
-    end = _run(advance, progress, data, jnp.asarray(tolerance, dtype), start)
+    start = _Carry(state, jnp.zeros(iterations, dtype), jnp.array(0), jnp.array(jnp.inf, dtype))
+    end = with_adjoint(functools.partial(_run, progress), _unroll, _record)(loop, start)
     return end.state, _history(end.costs, end.iteration, end.change < tolerance)
 
 
@@ -95,63 +102,81 @@ def _history(costs: Array, iterations: Array, converged: Array) -> History:
     return History(padded, iterations, converged)
 
 
-def _unfinished(tolerance: Array, carry: _Carry) -> Array:
-    return (carry.iteration < carry.most) & (carry.change >= tolerance)  # False for NaN
+def _unfinished(loop: _Loop, carry: _Carry) -> Array:
+    return (carry.iteration < loop.most) & (carry.change >= loop.tolerance)  # False for NaN
 
 
-def _advance(
-    step: Callable[..., Any], remaining: Callable[..., Array] | None, data: Any, carry: _Carry
-) -> _Carry:
-    state, cost = step(data, carry.state)
-    if remaining is None:
+def _advance(loop: _Loop, carry: _Carry) -> _Carry:
+    state, cost = loop.step(carry.state)
+    if loop.remaining is None:
         change = jnp.abs(cost - carry.costs[carry.iteration - 1])
     else:
-        change = remaining(data, state)
-    change = jnp.where(carry.iteration >= carry.first_judged, change, jnp.inf)
+        change = loop.remaining(state)
+    change = jnp.where(carry.iteration >= loop.first_judged, change, jnp.inf)
     change = jax.lax.stop_gradient(jnp.where(jnp.isfinite(cost), change, jnp.nan))
     costs = carry.costs.at[carry.iteration].set(cost)
-    return carry._replace(state=state, costs=costs, iteration=carry.iteration + 1, change=change)
+    return _Carry(state, costs, carry.iteration + 1, change.astype(costs.dtype))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _run(
-    step: Callable[..., Any], progress: Progress | None, data: Any, tolerance: Array, start: _Carry
-) -> _Carry:
+def _run(progress: Progress | None, loop: _Loop, start: _Carry) -> _Carry:
     def advance(carry: _Carry) -> _Carry:
-        carry = step(data, carry)
+        carry = _advance(loop, carry)
         if progress is not None:
             # Changes shrink roughly as the inverse square of the iteration.
-            settled = jnp.sqrt(tolerance / (carry.change + tolerance / 100))
+            settled = jnp.sqrt(loop.tolerance / (carry.change + loop.tolerance / 100))
             fraction = jnp.fmin(jnp.fmax(carry.iteration / len(carry.costs), settled), 1)
             jax.debug.callback(lambda done: progress(float(done)), fraction)
         return carry
 
-    return jax.lax.while_loop(functools.partial(_unfinished, tolerance), advance, start)
+    return jax.lax.while_loop(functools.partial(_unfinished, loop), advance, start)
 
 
-@_run.defjvp
-def _run_unrolled(
-    step: Callable[..., Any], progress: Progress | None, primals: Any, tangents: Any
-) -> tuple[_Carry, _Carry]:
-    """A `while_loop` has no reverse mode, so differentiate scans that idle after the stop.
+def _record(loop: _Loop, start: _Carry) -> tuple[_Carry, tuple[Tape, Array, Array]]:
+    """`_run`, with a tape. A batch keeps one time for all, or it would copy the tape every step."""
 
-    Two levels of them keep only about `2√iterations` states, and skip idle steps in bulk.
-    """
-    del progress
+    def advance(state: tuple[_Carry, Tape, Array]) -> tuple[_Carry, Tape, Array]:
+        carry, tape, time = state
+        moved = _unless_done(_unfinished(loop, carry), _advance(loop, carry), carry)
+        return moved, tape.write(time, time, carry.state), time + 1
 
-    def run(data: Any, tolerance: Array, start: _Carry) -> _Carry:
-        def repeat(move: Callable[[_Carry], _Carry], times: int, carry: _Carry) -> _Carry:
-            @functools.partial(jax.checkpoint, prevent_cse=False)
-            def once(carry: _Carry, _: None) -> tuple[_Carry, None]:
-                going = _unfinished(tolerance, carry)
-                # A `cond` on a batched flag could not be transposed for `grad` of `vmap`.
-                moved = jax.lax.cond(any_member(going), move, lambda same: same, carry)
-                return either(going, moved, carry), None
+    first = start, Tape.blank(start.state, len(start.costs)), jnp.array(0)
+    end, tape, steps = jax.lax.while_loop(
+        lambda state: any_member(_unfinished(loop, state[0])), advance, first
+    )
+    return end, (tape, steps, end.iteration)
 
-            return jax.lax.scan(once, carry, length=times)[0]
 
-        inner = math.isqrt(len(start.costs))
-        stretch = functools.partial(repeat, functools.partial(step, data), inner)
-        return repeat(stretch, math.ceil(len(start.costs) / inner), start)
+def _unroll(
+    moving: Moving, arguments: tuple[_Loop, _Carry], saved: tuple[Tape, Array, Array], end: _Carry
+) -> list[Array]:
+    """Pull the cotangent of the `end` back through each step."""
+    (loop, start), (tape, steps, own_steps) = arguments, saved
+    parts, given = Moving.among(start.state), moving.of(arguments)
+    # The loop's leaves come first, and those of the step first among them.
+    count = sum(moving.flags[: len(jax.tree.leaves(loop.step))])
 
-    return jax.jvp(run, primals, tangents)
+    def advance(time: Array, state: Any) -> Any:
+        return _unless_done(time < own_steps, loop.step(state)[0], state)
+
+    def retreat(time: Array, state: Any, adjoint: Any) -> Any:
+        def step(data: list[Array], moved: list[Array]) -> tuple[list[Array], Array]:
+            changed = moving.into(arguments, data + given[count:])[0]
+            after, cost = changed.step(parts.into(state, moved))
+            return parts.of(after), cost.astype(end.costs.dtype)
+
+        total, later = adjoint
+        more, earlier = jax.vjp(step, given[:count], parts.of(state))[1]((later, end.costs[time]))
+        return _unless_done(
+            time < own_steps, (jax.tree.map(jnp.add, total, more), earlier), adjoint
+        )
+
+    zeros = jax.tree.map(jnp.zeros_like, arguments)
+    adjoint = moving.of(zeros)[:count], parts.of(end.state)
+    total, first = reverse(advance, retreat, tape, steps, adjoint)
+    rest = moving.of((zeros[0], zeros[1]._replace(state=parts.into(start.state, first))))
+    return total + rest[count:]
+
+
+def _unless_done(going: Array, new: State, old: State) -> State:
+    """`new`, but for the members of a batch that have stopped. Alone, a loop is always `going`."""
+    return either(going | ~is_batched(going), new, old)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.costs import ggd
+from jaxbss.costs.contrasts import of_score
 from jaxbss.costs.mixture import Mixture, centred_response, centred_taps
 from jaxbss.dsp import fir, small
 from jaxbss.dsp.kernel import kernel
@@ -19,6 +20,25 @@ SMOOTHING = 1e-2
 _MOMENTUM, _LONGEST_STEP, _RETREAT, _ADVANCE = 0.8, 0.3, 0.5, 1.2
 # Bands below this share of the mean power get no longer steps: louder ones leak into their slope.
 _QUIET = 0.3
+
+
+class Density(NamedTuple):
+    """The sources' density: generalised Gaussian, unless a user gave its `score`."""
+
+    adapt: bool  # whether the shapes are estimated
+    score: Any
+
+    def surprise_and_score(self, outputs: Array, shapes: Array, smoothing: float) -> Any:
+        """`-log p` of `(outputs, samples)`, and its derivative."""
+        if self.score:
+            return of_score(self.score).terms(outputs)[:2]
+        return ggd.surprise_and_score(outputs, shapes[:, None], smoothing)
+
+    def surprise(self, outputs: Array, shapes: Array, smoothing: float) -> Array:
+        """The first of those."""
+        if self.score:
+            return of_score(self.score).terms(outputs).value
+        return ggd.surprise(outputs, shapes[:, None], smoothing)
 
 
 class Estimate(NamedTuple):
@@ -47,15 +67,15 @@ def _cross(left: Array, right: Array) -> Array:
     return (left[:, None] * right.conj()).sum(2)
 
 
-def batch_step(adapt: bool, mixture: Mixture, at: Estimate) -> tuple[Estimate, Array]:
+def batch_step(density: Density, mixture: Mixture, at: Estimate) -> tuple[Estimate, Array]:
     """`W ← W + D * W`, where `D` is the scores' correlation with the other outputs, negated.
 
     With no diagonal in `D`, nothing whitens the outputs (Amari, Chen and Cichocki, 2000). Each path
     and frequency is divided by a bound on the cost's curvature there, so no step size is needed.
     """
-    at, spectra, outputs = standardised(mixture, at, adapt)
+    at, spectra, outputs = standardised(mixture, at, density.adapt)
     (count, _, taps), weights = at.filters.shape, mixture.weights.ravel()
-    surprises, scores = ggd.surprise_and_score(outputs, at.shapes[:, None], SMOOTHING)
+    surprises, scores = density.surprise_and_score(outputs, at.shapes, SMOOTHING)
     cost = mixture.cost(at.filters, surprises)
     scores *= weights
     scores /= (scores * outputs).sum(1, keepdims=True) + 1e-20
@@ -93,24 +113,24 @@ def at_rest(mixture: Mixture, filters: Array, shapes: Array) -> Estimate:
 
 
 def block_pass(
-    adapt: bool, data: tuple[Mixture, Array, Array], at: Estimate
+    density: Density, mixture: Mixture, frames: Array, step: float | Array, at: Estimate
 ) -> tuple[Estimate, Array]:
     """One pass of the paper's rule, `W ← W + μ (I - Φ Uᴴ) W`, a frame at a time in each bin.
 
-    `data` also holds the `frames` and the step `μ`. The diagonal is kept, so the outputs whiten.
+    `step` is `μ`. The diagonal is kept, so the outputs whiten.
     """
-    mixture, frames, step = data
     taps = at.filters.shape[-1]
-    scaled, _, outputs = standardised(mixture, at, adapt)
-    shapes = scaled.shapes[:, None]
-    cost = mixture.cost(scaled.filters, ggd.surprise(outputs, shapes, ggd.SMOOTHING))
+    scaled, _, outputs = standardised(mixture, at, density.adapt)
+    shapes = scaled.shapes
+    cost = mixture.cost(scaled.filters, density.surprise(outputs, shapes, ggd.SMOOTHING))
     central = (np.abs(np.arange(taps) - (taps - 1) / 2) < taps / 4) / (taps / 2)
     # The paper's score, sign(u) |u|^(β-1), is the density's with the constant left out.
-    unit = central.astype(cost.dtype) / ggd.surprise_and_score(1 + 0 * shapes, shapes, 0.0)[1]
+    constants = density.surprise_and_score(jnp.ones_like(shapes)[:, None], shapes, 0.0)[1]
+    unit = central.astype(cost.dtype) / constants
 
     def learn(responses: Array, frame: Array) -> tuple[Array, None]:
         spectra = small.matvec(responses, frame)
-        scores = ggd.surprise_and_score(jnp.fft.irfft(spectra), shapes, ggd.SMOOTHING)[1]
+        scores = density.surprise_and_score(jnp.fft.irfft(spectra), shapes, ggd.SMOOTHING)[1]
         back = small.matmul(spectra.conj()[None], responses)
         change = responses - jnp.fft.rfft(scores * unit)[:, None] * back
         return responses + step * jnp.any(frame != 0) * change, None
@@ -126,15 +146,17 @@ def frames_of(signals: Array, taps: int) -> Array:
 
 
 def optax_step(
-    optimiser: Any, adapt: bool, mixture: Mixture, at: Estimate
+    optimiser: Any, density: Density, mixture: Mixture, at: Estimate
 ) -> tuple[Estimate, Array]:
     """A step of any optax optimiser on the likelihood itself."""
     (state, before), weights = at.memory, mixture.weights.ravel()
-    shapes = ggd.estimate_shape(mixture.outputs(at.filters)[1], weights) if adapt else at.shapes
+    shapes = (
+        ggd.estimate_shape(mixture.outputs(at.filters)[1], weights) if density.adapt else at.shapes
+    )
 
     def cost_of(filters: Array) -> Array:
         outputs = mixture.outputs(filters)[1]
-        return mixture.cost(filters, ggd.surprise(outputs, shapes[:, None], SMOOTHING))
+        return mixture.cost(filters, density.surprise(outputs, shapes, SMOOTHING))
 
-    filters, state, cost = optimiser_step(optimiser, cost_of, at.filters, state)
+    filters, state, cost, _ = optimiser_step(optimiser, cost_of, at.filters, state)
     return Estimate(filters, shapes, (state, cost), jnp.abs(cost - before)), cost

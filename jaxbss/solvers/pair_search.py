@@ -3,6 +3,8 @@
 Learned-Miller and Fisher, "ICA using spacings estimates of entropy", JMLR, 2003.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,20 +27,18 @@ def search_pairs(white: White, smoothing: Smoothing, rotation: Array) -> Array:
     if len(rotation) < 2:
         return rotation
     (rotation, _), _ = iterate(
-        _sweep,
-        (white, smoothing),
+        functools.partial(_sweep, *jax.lax.stop_gradient((white, smoothing))),
         (rotation, jnp.zeros((), rotation.dtype)),
         iterations=_MOST_SWEEPS,
         tolerance=0.5,
-        remaining=lambda _, state: state[1],
+        remaining=lambda state: state[1],
     )
     return rotation
 
 
 def _sweep(
-    data: tuple[White, Smoothing], state: tuple[Array, Array]
+    white: White, smoothing: Smoothing, state: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], Array]:
-    white, smoothing = jax.lax.stop_gradient(data)
     size = len(state[0])
     turns = jnp.asarray(_TURNS.transpose(2, 0, 1), state[0].dtype)
 

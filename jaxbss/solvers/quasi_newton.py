@@ -6,6 +6,7 @@ ICASSP 2018.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from jax import Array
 from jaxbss.costs.relative import Local
 from jaxbss.dsp.matrices import expm1, straighten, times
 from jaxbss.pytree import either
+from jaxbss.solvers.implicit import Balance, at_optimum
 from jaxbss.solvers.loop import History, Progress, iterate
 
 _TRIES = 10
@@ -73,12 +75,12 @@ class QuasiNewton:
     ) -> tuple[Array, History]:
         """Descend `measure(data, unmixing)` from `start` until the gradient is small."""
 
-        def step(data: Any, state: _State) -> tuple[_State, Array]:
+        def step(state: _State) -> tuple[_State, Array]:
             unmixing = self._moved(state.unmixing, state.step)
             state = self._judge(state, unmixing, self._tangent(measure(data, unmixing)))
             return state, state.local.cost()
 
-        def remaining(_: Any, state: _State) -> Array:
+        def remaining(state: _State) -> Array:
             rounding = _ROUNDINGS * jnp.finfo(start.dtype).eps
             stalled = (state.since_best >= _STALL) & (state.best < rounding)
             # Sharp densities and deep silences raise the rounding of a graded cost's gradient.
@@ -91,7 +93,6 @@ class QuasiNewton:
         state = _State(start, local, zeros, jnp.array(0), past, past, never, jnp.array(0))
         state, history = iterate(
             step,
-            data,
             state,
             iterations=iterations,
             tolerance=tolerance,
@@ -99,6 +100,24 @@ class QuasiNewton:
             progress=progress,
         )
         return state.unmixing, history
+
+    def optimum(
+        self, measure: Measure, data: Any, start: Callable[[], Array], **limits: Any
+    ) -> tuple[Array, History]:
+        """`minimise` from `start()`, with an implicit gradient."""
+        return at_optimum(
+            lambda: self.minimise(measure, data, start(), **limits),
+            functools.partial(self.balance, measure, data),
+            jnp.zeros_like,
+        )
+
+    def balance(self, measure: Measure, data: Any, unmixing: Array, step: Array) -> Balance:
+        """The conditions of a minimum, a relative `step` away from `unmixing`."""
+        unmixing += times((step - step.T) / 2 if self.orthogonal else step, unmixing)
+        local = self._tangent(measure(data, unmixing))
+        newton = self._fisher(jax.lax.stop_gradient(local))
+        distance = jnp.sqrt(jnp.abs(local.gradient * newton(local.gradient)).max())
+        return Balance(unmixing, local.gradient, newton, distance)
 
     def _moved(self, unmixing: Array, step: Array) -> Array:
         if self.orthogonal:
@@ -183,6 +202,9 @@ class QuasiNewton:
         if self.metric == "plain":
             inverse = jnp.linalg.inv(unmixing @ unmixing.T)
             return lambda gradient: gradient @ inverse
+        return self._fisher(local)
+
+    def _fisher(self, local: Local) -> Callable[[Array], Array]:
         own, least = local.curvature, jnp.asarray(self.least_curvature)
         if self.graded:
             least += 2 * jnp.abs(local.gradient) * self.orthogonal

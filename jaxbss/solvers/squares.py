@@ -1,6 +1,8 @@
 """Solvers for the sum of squared cross-correlations, under any constraint."""
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.costs.decorrelation import Correlations
+from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 from jaxbss.solvers.constraints import Constraint
 from jaxbss.solvers.damping import FIRST_DAMPING, damped_step, next_damping
+from jaxbss.solvers.implicit import Balance, at_optimum
 from jaxbss.solvers.line_search import exact_step
 from jaxbss.solvers.loop import History, Progress, iterate
 from jaxbss.solvers.optimisers import optimiser_step
@@ -18,14 +22,32 @@ from jaxbss.solvers.optimisers import optimiser_step
 _TINY = 1e-30
 # A cost that stays this near its lowest for this many steps has met the limit of its precision.
 _LEVEL, _MOST_IDLE = 1e-3, 25
+_MOST_FACTORISED, _RIDGE = 128, 1e-5
 
 
 @pytree
 class Objective:
-    """The cost, on the filters that the constraint allows."""
+    """The cost, on the filters that the constraint allows.
+
+    A user's `penalty` of the cross-correlations takes the place of their sum of squares. Only the
+    `Optax` solver heeds it.
+    """
 
     correlations: Correlations
     constraint: Constraint
+    penalty: Callable[[Array], Array] | None = None
+
+    def cost(self, filters: Array) -> Array:
+        """The cost of any filters."""
+        if self.penalty is None:
+            return self.correlations.cost(filters)
+        blocks, lags = len(self.correlations.spectra), 2 * (self.correlations.lags or 0) + 1
+        cost = jnp.asarray(
+            self.penalty(self.correlations.residuals(filters).reshape(blocks, -1, lags))
+        )
+        if cost.shape:
+            raise InputError(f"cost must return one number, not an array of shape {cost.shape}.")
+        return cost
 
     def residuals(self, step: Array, filters: Array) -> Array:
         """The cost's terms a `step` away from `filters`."""
@@ -37,8 +59,17 @@ class Objective:
 
     def slope(self, filters: Array) -> tuple[Array, Array]:
         """The cost, and its gradient in the constraint's coordinates."""
-        cost = jax.value_and_grad(lambda step: (self.residuals(step, filters) ** 2).sum())
+        cost = jax.value_and_grad(
+            lambda step: self.cost(filters + self.constraint.tangent(filters, step))
+        )
         return cost(self.constraint.origin(filters))
+
+    def curvature(self, filters: Array) -> tuple[Array, Array]:
+        """The Gauss-Newton matrix in those coordinates, and the identity at its mean size."""
+        origin = self.constraint.origin(filters)
+        jacobian = jax.jacfwd(self.residuals)(origin, filters).reshape(-1, origin.size)
+        matrix = 2 * jacobian.T @ jacobian
+        return matrix, jnp.diag(matrix).mean() * jnp.eye(origin.size, dtype=origin.dtype)
 
 
 class Point(NamedTuple):
@@ -84,21 +115,21 @@ def descend(
     From a start that is already close, give the gradient at a distant one as `scale`.
     """
 
-    def advance(data: tuple[Objective, Array], track: _Track) -> tuple[_Track, Array]:
-        filters, memory = solver.step(data[0], track.point)
-        point = Point(filters, *data[0].slope(filters), memory)
-        level = jnp.abs(point.cost - track.least) <= _LEVEL * track.least
+    def advance(track: _Track) -> tuple[_Track, Array]:
+        filters, memory = solver.step(objective, track.point)
+        point = Point(filters, *objective.slope(filters), memory)
+        level = jnp.abs(point.cost - track.least) <= _LEVEL * jnp.abs(track.least)
         idle = jnp.where(level & (point.cost >= track.least), track.idle + 1, 0)
         return _Track(point, jnp.minimum(point.cost, track.least), idle), point.cost
 
-    def remaining(data: tuple[Objective, Array], track: _Track) -> Array:
-        return jnp.where(track.idle < _MOST_IDLE, _length(track.point.gradient) / data[1], 0)
+    def remaining(track: _Track) -> Array:
+        return jnp.where(track.idle < _MOST_IDLE, _length(track.point.gradient) / unit, 0)
 
     filters = objective.constraint.restore(filters)
     point = Point(filters, *objective.slope(filters), solver.start(objective, filters))
+    unit = _length(point.gradient if scale is None else scale) + _TINY
     track, history = iterate(
         advance,
-        (objective, _length(point.gradient if scale is None else scale) + _TINY),
         _Track(point, point.cost, jnp.array(0)),
         iterations=iterations,
         tolerance=tolerance,
@@ -106,6 +137,29 @@ def descend(
         progress=progress,
     )
     return track.point.filters, history
+
+
+def optimum(
+    solver: Solver, objective: Objective, first: Array, scale: Array | None = None, **limits: Any
+) -> tuple[Array, History]:
+    """`descend` from `first`, with an implicit gradient."""
+
+    def balance(filters: Array, step: Array) -> Balance:
+        # The taps that the constraint holds are those of the start.
+        filters = objective.move(filters + (first - jax.lax.stop_gradient(first)), step)
+        gradient = objective.slope(filters)[1]
+        unit = _length(objective.slope(first)[1] if scale is None else scale) + _TINY
+
+        def newton(vector: Array) -> Array:
+            if step.size > _MOST_FACTORISED and not isinstance(solver, LevenbergMarquardt):
+                return vector
+            curvature, metric = jax.lax.stop_gradient(objective.curvature(filters))
+            return damped_step(-vector.ravel(), curvature, _RIDGE * metric)[0]
+
+        return Balance(filters, gradient, newton, _length(gradient) / unit)
+
+    fit = functools.partial(descend, solver, objective, first, scale=scale, **limits)
+    return at_optimum(fit, balance, objective.constraint.origin)
 
 
 def _length(vector: Array) -> Array:
@@ -199,12 +253,9 @@ class LevenbergMarquardt(Solver):
         return jnp.asarray(FIRST_DAMPING, filters.dtype)
 
     def step(self, objective: Objective, point: Point) -> tuple[Array, Any]:
-        origin = jnp.zeros_like(point.gradient)
-        jacobian = jax.jacfwd(objective.residuals)(origin, point.filters).reshape(-1, origin.size)
-        curvature = 2 * jacobian.T @ jacobian
-        metric = jnp.diag(curvature).mean() * jnp.eye(origin.size, dtype=origin.dtype)
+        curvature, metric = objective.curvature(point.filters)
         step, solved = damped_step(point.gradient.ravel(), curvature, point.memory * metric)
-        step = step.reshape(origin.shape)
+        step = step.reshape(point.gradient.shape)
         # The fall is summed term by term, as the difference of two costs would be lost in rounding.
         change = objective.constraint.tangent(point.filters, step)
         residuals = objective.correlations.residuals
@@ -229,9 +280,9 @@ class Optax(Solver):
         anchor, offset, state = point.memory
 
         def cost(offset: Array) -> Array:
-            return objective.correlations.cost(objective.move(anchor, offset))
+            return objective.cost(objective.move(anchor, offset))
 
-        offset, state, _ = optimiser_step(self.optimiser, cost, offset, state)
+        offset, state, *_ = optimiser_step(self.optimiser, cost, offset, state)
         return objective.move(anchor, offset), (anchor, offset, state)
 
 

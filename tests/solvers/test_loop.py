@@ -6,12 +6,11 @@ import pytest
 from jaxbss.solvers.loop import chain, iterate
 
 
-def shrink(factor, value):
-    return factor * value, factor * value
-
-
 def run(factor, tolerance=0.1, **options):
-    return iterate(shrink, factor, jnp.float32(1), iterations=8, tolerance=tolerance, **options)
+    def step(value):
+        return factor * value, factor * value
+
+    return iterate(step, jnp.float32(1), iterations=8, tolerance=tolerance, **options)
 
 
 def test_stops_when_the_cost_settles_and_pads_the_costs():

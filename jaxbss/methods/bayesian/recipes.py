@@ -15,12 +15,12 @@ from jaxbss.bayes.gibbs import start_at
 from jaxbss.bayes.particles import LAG, PARTICLES, ParticleFilter
 from jaxbss.bayes.prior import FAMILIES, Prior
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, TOLERANCE, Method, Shape, check_memory
+from jaxbss.methods.base import Method, Shape, check_memory
 from jaxbss.methods.bayesian import levelling
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN
 from jaxbss.pytree import pytree
 from jaxbss.settings import Alternative, Setting
-from jaxbss.solvers.loop import History, closed_form
+from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, closed_form
 
 FAMILY = Setting(str, "The sources' kind of density, to start from.", choices=tuple(FAMILIES))
 SWITCHING = Setting(bool, "Let sources switch off, and give the probability that each is on.")

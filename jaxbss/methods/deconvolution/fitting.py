@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.costs import ggd
 from jaxbss.costs.block_likelihood import BlockLikelihood
 from jaxbss.costs.mixture import Mixture, centred_taps
 from jaxbss.dsp import fir, small
@@ -39,7 +38,7 @@ class Plan(NamedTuple):
     iterations: int
     tolerance: float | Array
     shape: float | Array
-    adapt: bool
+    density: natural.Density
     solver: Any
     step: float | Array
     several_starts: bool
@@ -58,24 +57,24 @@ def fit(plan: Plan, problem: Problem, first: Array) -> tuple[Array, History]:
     else:
         start = predicted(plan.prediction, mixture, first)
 
-    at = natural.standardised(mixture, natural.at_rest(mixture, start, shapes), plan.adapt)[0]
-    data: Any = mixture
+    at = natural.standardised(mixture, natural.at_rest(mixture, start, shapes), plan.density.adapt)[
+        0
+    ]
     if plan.solver == "batch":
-        step = functools.partial(natural.batch_step, plan.adapt)
+        step = functools.partial(natural.batch_step, plan.density, mixture)
     elif plan.solver == "block":
-        step = functools.partial(natural.block_pass, plan.adapt)
-        data = mixture, natural.frames_of(problem.signals, taps), plan.step
+        frames = natural.frames_of(problem.signals, taps)
+        step = functools.partial(natural.block_pass, plan.density, mixture, frames, plan.step)
         at = at._replace(memory=at.remaining)
     else:
-        step = functools.partial(natural.optax_step, plan.solver, plan.adapt)
+        step = functools.partial(natural.optax_step, plan.solver, plan.density, mixture)
         at = at._replace(memory=(plan.solver.init(at.filters), at.remaining))
     at, history = iterate(
         step,
-        data,
         at,
         iterations=plan.iterations,
         tolerance=plan.tolerance,
-        remaining=lambda _, at: at.remaining,
+        remaining=lambda at: at.remaining,
         progress=problem.progress,
     )
     return natural.standardised(mixture, at, False)[0].filters, history
@@ -111,7 +110,7 @@ def _likeliest_start(
     few = min(_FEW_TAPS, taps - taps // 2)
 
     def cost_of(filters: Array) -> Array:
-        return _whitened_cost(mixture, natural.at_rest(mixture, filters, shapes))
+        return _whitened_cost(plan.density, mixture, natural.at_rest(mixture, filters, shapes))
 
     def compete(leader: tuple[Array, Array], quiet: Array) -> tuple[tuple[Array, Array], None]:
         demixing, weighted = follow_envelopes(blocks, identity, quiet)
@@ -132,11 +131,11 @@ def _likeliest_start(
     return predicted(plan.prediction, mixture, best)
 
 
-def _whitened_cost(mixture: Mixture, at: Estimate) -> Array:
+def _whitened_cost(density: natural.Density, mixture: Mixture, at: Estimate) -> Array:
     """The cost once the outputs are white, so that a start's colouring is not held against it."""
     at = jax.lax.stop_gradient(at)
     responses = mixture.on_grid(at.filters)
     responses *= jax.lax.rsqrt(mixture.output_spectra(responses))[:, None]
     white = at._replace(filters=centred_taps(responses, 2 * at.filters.shape[-1]))
     white, _, outputs = natural.standardised(mixture, white, False)
-    return mixture.cost(white.filters, ggd.surprise(outputs, at.shapes[:, None], natural.SMOOTHING))
+    return mixture.cost(white.filters, density.surprise(outputs, at.shapes, natural.SMOOTHING))

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.costs import ggd
+from jaxbss.costs import contrasts, ggd
 from jaxbss.costs.statistics import TAPS
 from jaxbss.dsp import fir
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, TOLERANCE, Shape
+from jaxbss.methods.base import Shape
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.deconvolution import fitting
 from jaxbss.methods.filters import FilterMethod
@@ -20,7 +20,8 @@ from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.settings import Setting
-from jaxbss.solvers.loop import History
+from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History
+from jaxbss.solvers.natural import Density
 from jaxbss.solvers.optimisers import OPTIMISER
 
 SOLVER = Setting(
@@ -30,7 +31,10 @@ SOLVER = Setting(
     other=OPTIMISER,
 )
 SCORE = Setting(
-    str, "Keep the shape fixed, or estimate each source's.", choices=("fixed", "adaptive")
+    str,
+    "Keep the shape fixed, or estimate each source's.",
+    choices=("fixed", "adaptive"),
+    other=contrasts.SCORE,
 )
 STEP = Setting(float, "The step size of the block rule.", 0, 1)
 START = Setting(
@@ -68,7 +72,7 @@ class NGA(FilterMethod):
     tolerance: float | Array = TOLERANCE.field(None)
     taps: int | None = TAPS.field(None)
     shape: float | Array = ggd.SHAPE.field(1.0)
-    score: str = SCORE.field("fixed")
+    score: Any = SCORE.field("fixed")
     solver: Any = SOLVER.field("batch")
     step: float | Array = STEP.field(1e-3)
     start: str | None = START.field(None)
@@ -106,7 +110,7 @@ class NGA(FilterMethod):
             self.iterations,
             self.tolerance,
             self.shape,
-            self.score == "adaptive",
+            Density(self.score == "adaptive", self.score if callable(self.score) else None),
             self.solver,
             self.step,
             self.start == "best",
@@ -123,8 +127,8 @@ class NGA(FilterMethod):
         outputs = fir.convolve(separator.unmixing, separator.project @ signals, separator.delay)
         weights = kept.astype(outputs.dtype) / jnp.maximum(kept.sum(), 1)
         shapes = ggd.estimate_shape(jax.lax.stop_gradient(outputs), weights)
-        flat = (self.score == "adaptive") | (self.shape > 2)
-        spiky = (self.score == "adaptive") | (self.shape < 2)
+        flat = (self.score != "fixed") | (self.shape > 2)
+        spiky = (self.score != "fixed") | (self.shape < 2)
         suited = (spiky & (shapes < _GAUSSIAN[0])) | (flat & (shapes > _GAUSSIAN[1]))
         return (~suited).sum() >= 2
 

@@ -12,7 +12,7 @@ from jaxbss.errors import InputError
 from jaxbss.methods.decorrelation.least_squares import constraint_named, usual_choices
 from jaxbss.methods.decorrelation.method import Decorrelation
 from jaxbss.solvers.loop import History
-from jaxbss.solvers.squares import Objective, descend, solver_for
+from jaxbss.solvers.squares import Objective, optimum, solver_for
 
 _DEFAULT = Decorrelation()
 
@@ -67,7 +67,7 @@ def _solve(
         correlations=correlations.scaled(1 / level),
         constraint=constraint_named(name, by_lag / level, taps),
     )
-    filters, history = descend(
+    filters, history = optimum(
         solver_for(solver),
         objective,
         first,

@@ -17,7 +17,7 @@ from jaxbss.settings import Setting
 from jaxbss.solvers.constraints import Constraint, FixedTaps, UnitRows
 from jaxbss.solvers.loop import History
 from jaxbss.solvers.optimisers import OPTIMISER
-from jaxbss.solvers.squares import SOLVERS, Objective, descend, solver_for
+from jaxbss.solvers.squares import SOLVERS, Objective, optimum, solver_for
 
 SOLVER = Setting(
     str,
@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     weighting: str
     starts: int
     noise: Array | None
+    cost: Any
 
 
 def usual_lags(taps: int) -> int:
@@ -91,14 +92,18 @@ def fit(plan: Plan, problem: Problem, first: Array) -> tuple[Array, History]:
     overall = sums.products.sum(0) / jnp.maximum(sums.counts.sum(), 1)
     constraint = constraint_named(plan.constraint, overall, plan.taps)
     solve = functools.partial(
-        descend, solver_for(plan.solver), iterations=plan.iterations, tolerance=plan.tolerance
+        optimum, solver_for(plan.solver), iterations=plan.iterations, tolerance=plan.tolerance
     )
 
     # From the identity, the weighted cost stops short of separating where cross paths are strong.
     lags = plan.lags
     if plan.weighting == "optimal":
         lags = min(lags, usual_lags(plan.taps))
-    plain = Objective(correlations=Correlations.of(by_lag, plan.taps, lags), constraint=constraint)
+    plain = Objective(
+        correlations=Correlations.of(by_lag, plan.taps, lags),
+        constraint=constraint,
+        penalty=plan.cost,
+    )
     if plan.starts == 1:
         filters, history = solve(plain, first, progress=problem.progress)
     else:

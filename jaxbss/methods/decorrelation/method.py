@@ -10,15 +10,16 @@ from jax import Array
 from jaxbss.costs import statistics
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, Shape, check_memory, check_window
+from jaxbss.methods.base import Shape, check_memory, check_window
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.decorrelation import identifiability, least_squares, likelihood
 from jaxbss.methods.filters import FilterMethod, unit_diagonal, unit_rows
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
-from jaxbss.settings import Setting
-from jaxbss.solvers.loop import History
+from jaxbss.settings import Setting, plug_in
+from jaxbss.solvers.loop import ITERATIONS, History
+from jaxbss.solvers.optimisers import lbfgs
 
 WEIGHTING = Setting(
     str,
@@ -29,6 +30,11 @@ CONSTRAINT = Setting(
     str,
     "What is held in each row: its own filter, that filter's first tap, its power or its norm.",
     choices=("diagonal", "extended", "power", "norm"),
+)
+COST = Setting(
+    object,
+    "Your own cost, in place of the sum of squares.",
+    other=plug_in("a function from the outputs' (blocks, pairs, lags) correlations to a number"),
 )
 STARTS = Setting(int, "One more than the number of random starts to try as well.", 1, 256)
 TOLERANCE = Setting(
@@ -73,6 +79,7 @@ class Decorrelation(FilterMethod):
     weighting: str | None = WEIGHTING.field(None)
     starts: int = STARTS.field(1)
     noise: Any = statistics.NOISE.field(None)
+    cost: Any = COST.field(None)
 
     def check_size(self, shape: Shape) -> None:
         super().check_size(shape)
@@ -105,7 +112,7 @@ class Decorrelation(FilterMethod):
         )
         reach = least_squares.reach(weighting, taps, lags)
         blocks = self.blocks or self._usual_blocks(samples, weighting, window, reach)
-        constraint, solver = self.constraint, self.solver
+        constraint, solver = self.constraint, self._solver()
         if weighting == "likelihood":
             statistics.check_reach(samples, 1, reach, None)
             if window < 4 * taps:
@@ -151,10 +158,19 @@ class Decorrelation(FilterMethod):
         assert isinstance(separator, FIRSeparator)
         return identifiability.is_ambiguous(separator, signals, kept)
 
+    def _solver(self) -> Any:
+        if self.cost and isinstance(self.solver, str):
+            raise InputError(
+                f"solver={self.solver!r} needs a sum of squares. For your own cost, leave it out "
+                "or give an optax optimiser."
+            )
+        return self.solver or (self.cost and lbfgs())
+
     def _weighting(self) -> str:
         """The weighting that was asked for, or else the best that suits the other settings."""
         thesis = {
             "solver": self.solver is not None,
+            "cost": self.cost is not None,
             "segmentation": self.segmentation != "equal",
             "constraint": self.constraint in ("power", "norm"),
         }

@@ -15,7 +15,7 @@ from jaxbss.dsp import fir, small
 from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import ITERATIONS, Shape, check_memory, check_window
+from jaxbss.methods.base import Shape, check_memory, check_window
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.envelopes import follow_envelopes, responses_of
 from jaxbss.methods.filters import FilterMethod, unit_diagonal
@@ -25,7 +25,7 @@ from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.settings import Setting
 from jaxbss.solvers.constraints import FixedTaps
-from jaxbss.solvers.loop import History
+from jaxbss.solvers.loop import ITERATIONS, History
 from jaxbss.solvers.squares import SOLVERS, Objective, descend
 
 TOLERANCE = Setting(

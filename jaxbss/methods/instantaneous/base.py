@@ -10,18 +10,10 @@ from jax import Array
 from jaxbss.costs.relative import White
 from jaxbss.dsp.matrices import orthonormalise
 from jaxbss.errors import InputError
-from jaxbss.methods.base import (
-    ITERATIONS,
-    MOST_BYTES,
-    TOLERANCE,
-    Method,
-    Shape,
-    check_memory,
-    random_key,
-)
+from jaxbss.methods.base import MOST_BYTES, Method, Shape, check_memory, random_key
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.instantaneous import InstantaneousSeparator
-from jaxbss.solvers.loop import History, Progress
+from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, Progress
 
 GRADIENT_TOLERANCE = TOLERANCE._replace(
     summary="Stop when no entry of the relative gradient is larger; 0 runs every iteration."
@@ -86,6 +78,11 @@ class InstantaneousMethod(Method):
         if needed > MOST_BYTES:
             most = int(shape.samples * MOST_BYTES / needed)
             check_memory(needed, f"Fit on at most {most} samples, and apply that to the rest.")
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether it can be given zeros in place of padding and masked samples."""
+        return True
 
     def resolve(self, shape: Shape) -> Self:
         return self

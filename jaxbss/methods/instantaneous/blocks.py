@@ -64,9 +64,11 @@ class Pham(InstantaneousMethod):
 
     def fit(self, problem: Whitened) -> Fit:
         covariances, shares = self._covariances(problem)
-        start = problem.start(False, first_rotation(covariances * jnp.sqrt(shares)[:, None]))
-        unmixing, history = STRETCHING.minimise(
-            block_likelihood, (covariances, shares), start, **self.limits(problem)
+        unmixing, history = STRETCHING.optimum(
+            block_likelihood,
+            (covariances, shares),
+            lambda: problem.start(False, first_rotation(covariances * jnp.sqrt(shares)[:, None])),
+            **self.limits(problem),
         )
         levels = jnp.log(transformed(covariances, unmixing)[1])
         levels = (levels - (levels @ shares)[:, None]) * jnp.sqrt(shares * problem.white.samples)

@@ -80,9 +80,11 @@ class Comon(InstantaneousMethod):
 
     def fit(self, problem: Whitened) -> Fit:
         white = problem.white
-        start = problem.start(True, eigenvectors(quadricovariance(white)))
-        rotation, history = TURNING.minimise(
-            cumulant_contrast, white, start, **self.limits(problem)
+        rotation, history = TURNING.optimum(
+            cumulant_contrast,
+            white,
+            lambda: problem.start(True, eigenvectors(quadricovariance(white))),
+            **self.limits(problem),
         )
         return Fit(rotation, history, gaussian(white, rotation, skew=True))
 
@@ -100,8 +102,9 @@ class JADE(InstantaneousMethod):
 
     def fit(self, problem: Whitened) -> Fit:
         matrices = cumulant_matrices(problem.white)
-        start = problem.start(True, first_rotation(matrices))
-        rotation, history = diagonalise(matrices, start, **self.limits(problem))
+        rotation, history = diagonalise(
+            matrices, lambda: problem.start(True, first_rotation(matrices)), **self.limits(problem)
+        )
         return Fit(rotation, history, gaussian(problem.white, rotation))
 
 

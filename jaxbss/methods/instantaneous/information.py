@@ -39,14 +39,18 @@ class MutualInformation(InstantaneousMethod):
     tolerance: float | Array = GRADIENT_TOLERANCE.field(1e-4)
 
     def fit(self, problem: Whitened) -> Fit:
-        white, start, smoothing = problem.white, problem.start(False), Smoothing.standard()
-        if problem.initial is None:
-            steps = min(_ROUGH_STEPS, self.iterations)
-            start, _ = TURNING.minimise(
-                cumulant_contrast, white, start, iterations=steps, tolerance=_ROUGH_TOLERANCE
+        white, smoothing = problem.white, Smoothing.standard()
+
+        def start() -> Array:
+            rows, steps = problem.start(False), min(_ROUGH_STEPS, self.iterations)
+            if problem.initial is not None:
+                return rows
+            rows, _ = TURNING.minimise(
+                cumulant_contrast, white, rows, iterations=steps, tolerance=_ROUGH_TOLERANCE
             )
-            start = search_pairs(white.thinned(_SEARCHED_SAMPLES), smoothing, start)
-        unmixing, history = STRETCHING.minimise(
+            return search_pairs(white.thinned(_SEARCHED_SAMPLES), smoothing, rows)
+
+        unmixing, history = STRETCHING.optimum(
             kernel_information, (white, smoothing.for_slopes()), start, **self.limits(problem)
         )
         negentropies = GAUSSIAN_ENTROPY - entropies(white, smoothing, unit_rows(unmixing))

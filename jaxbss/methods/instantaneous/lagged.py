@@ -76,8 +76,9 @@ class SOBI(InstantaneousMethod):
 
     def fit(self, problem: Whitened) -> Fit:
         lagged = _covariances(problem.white, range(1, 1 + (self.lags or 0)))
-        start = problem.start(True, first_rotation(lagged))
-        rotation, history = diagonalise(lagged, start, **self.limits(problem))
+        rotation, history = diagonalise(
+            lagged, lambda: problem.start(True, first_rotation(lagged)), **self.limits(problem)
+        )
         return Fit(rotation, history, _same_spectra(problem.white, lagged, rotation))
 
 
@@ -100,9 +101,11 @@ class ARLikelihood(InstantaneousMethod):
 
     def fit(self, problem: Whitened) -> Fit:
         lagged = _covariances(problem.white, range(1 + (self.order or 0)))
-        start = problem.start(False, first_rotation(lagged))
-        unmixing, history = STRETCHING.minimise(
-            autoregressive_likelihood, lagged, start, **self.limits(problem)
+        unmixing, history = STRETCHING.optimum(
+            autoregressive_likelihood,
+            lagged,
+            lambda: problem.start(False, first_rotation(lagged)),
+            **self.limits(problem),
         )
         return Fit(unmixing, history, _same_spectra(problem.white, lagged[:, 1:], unmixing))
 

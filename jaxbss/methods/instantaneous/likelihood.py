@@ -2,18 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.costs.contrasts import CONTRASTS, LOGISTIC
-from jaxbss.costs.independence import likelihood
+from jaxbss.costs import contrasts
+from jaxbss.costs.contrasts import CONTRASTS, LOGISTIC, Contrast
+from jaxbss.costs.independence import likelihood, supplied
 from jaxbss.costs.relative import Local, White
 from jaxbss.dsp.chunks import products
 from jaxbss.dsp.matrices import orthonormalise
-from jaxbss.methods.base import TOLERANCE
+from jaxbss.errors import InputError
+from jaxbss.methods.base import Shape
 from jaxbss.methods.instantaneous.base import (
     GRADIENT_TOLERANCE,
     Fit,
@@ -23,8 +25,9 @@ from jaxbss.methods.instantaneous.base import (
 )
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN, gaussian
 from jaxbss.pytree import pytree
-from jaxbss.settings import Alternative, Setting
+from jaxbss.settings import Setting, plug_in
 from jaxbss.solvers import fixed_point
+from jaxbss.solvers.loop import TOLERANCE
 from jaxbss.solvers.quasi_newton import QuasiNewton
 
 CONTRAST = Setting(str, "The measure of non-Gaussianity.", choices=tuple(CONTRASTS))
@@ -42,10 +45,13 @@ PRIOR = Setting(
     str,
     "A prior on the mixing matrix.",
     choices=("flat",),
-    other=Alternative(
-        "a function that gives the log density of a (channels, sources) mixing matrix",
-        lambda value: value if callable(value) else None,
-    ),
+    other=plug_in("a function that gives the log density of a (channels, sources) mixing matrix"),
+)
+SCORE = Setting(object, "Your own score function.", other=contrasts.SCORE)
+COST = Setting(
+    object,
+    "Your own cost, in place of the likelihood.",
+    other=plug_in("a function from the (samples, sources) outputs to a number"),
 )
 
 _ROUGH_STEPS, _ROUGH_TOLERANCE = 20, 1e-3
@@ -68,23 +74,40 @@ class Picard(InstantaneousMethod):
     orthogonal: bool = ORTHOGONAL.field(True)
     extended: bool = EXTENDED.field(True)
     memory: int = MEMORY.field(7)
+    score: Any = SCORE.field(None)
+    cost: Any = COST.field(None)
+
+    @property
+    def takes_gaps(self) -> bool:
+        return self.cost is None
+
+    def resolve(self, shape: Shape) -> Self:
+        if self.score and self.cost:
+            raise InputError("A cost takes the place of the score. Give one of the two.")
+        return self
 
     def fit(self, problem: Whitened) -> Fit:
+        start = functools.partial(rough_start, self, problem, self.orthogonal)
+        if self.cost:
+            unmixing, history = QuasiNewton(self.orthogonal, "natural", self.memory).optimum(
+                functools.partial(supplied, self.cost), problem.white, start, **self.limits(problem)
+            )
+            return Fit(unmixing, history, jnp.zeros(len(unmixing), bool))
         # From a rough start the outputs are nearly independent, which saves a product.
         as_published = not self.orthogonal and problem.initial is not None
         measure = functools.partial(
             likelihood,
-            CONTRASTS["logcosh"],
+            _contrast(self.score, CONTRASTS["logcosh"]),
             extended=self.extended,
             orthogonal=self.orthogonal,
             pairwise=as_published,
         )
         unmixing, history = QuasiNewton(
             self.orthogonal, memory=self.memory, as_published=as_published
-        ).minimise(
+        ).optimum(
             measure,
             problem.white,
-            rough_start(self, problem, self.orthogonal),
+            start,
             **self.limits(problem),
         )
         return Fit(unmixing, history, gaussian(problem.white, unmixing))
@@ -104,13 +127,21 @@ class FastICA(InstantaneousMethod):
     tolerance: float | Array = TURN.field(1e-6)
     algorithm: str = ALGORITHM.field("parallel")
     contrast: str = CONTRAST.field("logcosh")
+    score: Any = SCORE.field(None)
+
+    def resolve(self, shape: Shape) -> Self:
+        if self.score and self.contrast != "logcosh":
+            raise InputError("A score takes the place of the contrast. Give one of the two.")
+        return self
 
     def fit(self, problem: Whitened) -> Fit:
-        solve = fixed_point.together if self.algorithm == "parallel" else fixed_point.one_by_one
         long = problem.white.thinned(_enough(problem.white)) is not problem.white
-        start = rough_start(self, problem, True) if long else problem.start(True)
-        unmixing, history = solve(
-            CONTRASTS[self.contrast], problem.white, start, **self.limits(problem)
+        unmixing, history = fixed_point.optimum(
+            _contrast(self.score, CONTRASTS[self.contrast]),
+            problem.white,
+            lambda: rough_start(self, problem, True) if long else problem.start(True),
+            in_turn=self.algorithm == "deflation",
+            **self.limits(problem),
         )
         return Fit(unmixing, history, gaussian(problem.white, unmixing))
 
@@ -132,13 +163,15 @@ class Infomax(InstantaneousMethod):
     extended: bool = EXTENDED.field(True)
     memory: int = MEMORY.field(7)
     prior: str | Callable[[Array], Array] = PRIOR.field("flat")
+    score: Any = SCORE.field(None)
 
     def fit(self, problem: Whitened) -> Fit:
-        measure = functools.partial(_posterior, self.extended, self.prior)
-        unmixing, history = QuasiNewton(False, self.gradient, self.memory).minimise(
+        contrast = _contrast(self.score, CONTRASTS["logcosh"] if self.extended else LOGISTIC)
+        measure = functools.partial(_posterior, contrast, self.extended, self.prior)
+        unmixing, history = QuasiNewton(False, self.gradient, self.memory).optimum(
             measure,
             (problem.white, problem.mixing),
-            rough_start(self, problem, False),
+            lambda: rough_start(self, problem, False),
             **self.limits(problem),
         )
         unidentified = gaussian(problem.white, unmixing) & (not callable(self.prior))
@@ -173,9 +206,14 @@ def _enough(white: White) -> int:
     return max(_ROUGH_SAMPLES * len(white.signals), _LEAST_THINNED)
 
 
-def _posterior(extended: bool, prior: Any, data: tuple[White, Array], unmixing: Array) -> Local:
+def _contrast(score: Any, otherwise: Contrast) -> Contrast:
+    return contrasts.of_score(score) if score else otherwise
+
+
+def _posterior(
+    contrast: Contrast, extended: bool, prior: Any, data: tuple[White, Array], unmixing: Array
+) -> Local:
     white, mixing = data
-    contrast = CONTRASTS["logcosh"] if extended else LOGISTIC
     local = likelihood(
         contrast, white, unmixing, extended=extended, orthogonal=False, pairwise=False
     )

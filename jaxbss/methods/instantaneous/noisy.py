@@ -1,6 +1,7 @@
 """ICA that models the sensors' noise, which biases every other method."""
 
 import dataclasses
+import functools
 from typing import ClassVar, NamedTuple, Self
 
 import jax
@@ -10,13 +11,13 @@ from jax import Array
 from jaxbss.costs.noisy import NoisyModel, improve
 from jaxbss.costs.relative import White
 from jaxbss.errors import InputError
-from jaxbss.methods.base import TOLERANCE, Shape
+from jaxbss.methods.base import Shape
 from jaxbss.methods.instantaneous.base import Fit, InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN, gaussian
 from jaxbss.methods.instantaneous.likelihood import rough_start
 from jaxbss.pytree import either, pytree
 from jaxbss.settings import Setting
-from jaxbss.solvers.loop import iterate
+from jaxbss.solvers.loop import TOLERANCE, iterate
 
 COMPONENTS = Setting(int, "Gaussians in each source's density.", 2, 8)
 
@@ -65,9 +66,8 @@ class EM(InstantaneousMethod):
         )
         zero = jnp.zeros((), white.samples.dtype)
         start = _Climb(model, model, zero + jnp.inf, zero, zero + jnp.inf, zero + 1)
-        end, history = iterate(
-            _step, white, start, remaining=lambda _, s: s.fall, **self.limits(problem)
-        )
+        step = functools.partial(_step, white)
+        end, history = iterate(step, start, remaining=lambda s: s.fall, **self.limits(problem))
         unmixing = jnp.linalg.inv(end.reached.mixing)
         return Fit(unmixing, history, gaussian(white, unmixing, skew=True))
 

@@ -77,8 +77,7 @@ class SpectralMethod(ConvolutiveMethod):
         if problem.guide is not None:
             model, demixing = _follow(problem.guide, observations, model, demixing, update)
         (model, demixing), history = iterate(
-            functools.partial(_alternate, update),
-            observations,
+            functools.partial(_alternate, update, observations),
             (model, demixing),
             iterations=self.iterations,
             tolerance=self.tolerance,
@@ -134,8 +133,8 @@ def _follow(
     powers = small.power(analyse(guide, 2 * (len(support.bins) - 1)))
     level = support.over_frames(powers).sum(1)
     powers = powers * (1 / (level + 1e-10 * level.mean() + 1e-15))[:, None, None] + _GUIDE_FLOOR
-    model = model.imitate(powers, support)
-    covariances = observations.covariances(model.weights)
+    model, weights = model.imitate(powers, support)
+    covariances = observations.covariances(weights)
     sweeps = 1 if update is UPDATES["exact"] else _GUIDED_SWEEPS
     return model, small.sweep(sweeps, lambda _, start: update(start, covariances), demixing)
 
@@ -145,7 +144,7 @@ def _alternate(
 ) -> tuple[tuple[SourceModel, Demixing], Array]:
     """One iteration, and the negative log-likelihood per whitened value at its start."""
     model, demixing = state
-    model, cost = model.update(observations, demixing.unmixing)
+    model, weights, cost = model.update(observations, demixing.unmixing)
     cost -= observations.support.bins @ demixing.log_determinant
-    demixing = update(demixing, observations.covariances(model.weights))
+    demixing = update(demixing, observations.covariances(weights))
     return (model, demixing), cost / len(demixing.unmixing)

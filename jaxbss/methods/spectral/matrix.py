@@ -32,10 +32,8 @@ def fit_matrix(
     covariances = jnp.einsum("ibt,jbt->ijb", blocks, blocks)
     unit = jnp.eye(len(signals), dtype=signals.dtype)[..., None]
     covariances = covariances / (jnp.trace(covariances) @ shares + DITHER) + DITHER * unit
-    step = functools.partial(_reweigh, update)
-    demixing, _ = iterate(
-        step, (covariances, shares), Demixing.of(unit), iterations=_ITERATIONS, tolerance=0
-    )
+    step = functools.partial(_reweigh, update, covariances, shares)
+    demixing, _ = iterate(step, Demixing.of(unit), iterations=_ITERATIONS, tolerance=0)
     levels = _levels(demixing, covariances)
     levels /= (levels @ shares + DITHER)[:, None]
     silent = (levels < _DEPTH * levels.sum(0)).astype(shares.dtype)
@@ -58,9 +56,8 @@ def _levels(demixing: Demixing, covariances: Array) -> Array:
 
 
 def _reweigh(
-    update: SpatialUpdate, data: tuple[Array, Array], demixing: Demixing
+    update: SpatialUpdate, covariances: Array, shares: Array, demixing: Demixing
 ) -> tuple[Demixing, Array]:
-    covariances, shares = data
     levels = _levels(demixing, covariances)
     cost = (jnp.log(levels) @ shares).sum() - demixing.log_determinant[0]
     weighted = jnp.einsum("ijb,kb->kij", covariances, shares / levels)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp.stft import nearest_window
-from jaxbss.methods.base import ITERATIONS, TOLERANCE
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.spectral.matrix import fit_matrix, prefer_matrix
 from jaxbss.methods.spectral.recipes import FastMNMF
@@ -15,7 +14,7 @@ from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.spectral import BlendedSeparator
 from jaxbss.settings import Setting
-from jaxbss.solvers.loop import History, chain, share_of
+from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, chain, share_of
 from jaxbss.solvers.spatial import UPDATES
 
 POSTFILTER = Setting(float, "The most weight that the final mask may have; 0 turns it off.", 0, 1)

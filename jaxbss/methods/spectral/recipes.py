@@ -1,18 +1,22 @@
 """The well-known spectral methods."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from jax import Array
 
-from jaxbss.costs.source_models import Envelope, LowRank, SourceModel, assignment
+from jaxbss.costs.source_models import Envelope, LowRank, SourceModel, Supplied, assignment
 from jaxbss.dsp.observations import Observations
-from jaxbss.methods.base import TOLERANCE
 from jaxbss.methods.spectral.base import SpectralMethod
 from jaxbss.pytree import pytree
-from jaxbss.settings import Setting
+from jaxbss.settings import Setting, plug_in
+from jaxbss.solvers.loop import TOLERANCE
 
 MODEL = Setting(
-    str, "Distribution of a source's spectrum in a frame.", choices=("laplace", "gauss")
+    str,
+    "Distribution of a source's spectrum in a frame.",
+    choices=("laplace", "gauss"),
+    other=plug_in("a function from powers to variances, both (sources, bins, frames)"),
 )
 BASES = Setting(int, "Spectral patterns per source.", 1, 256)
 
@@ -32,10 +36,13 @@ class AuxIVA(SpectralMethod):
 
     name: ClassVar[str] = "auxiva"
 
-    model: str = MODEL.field("laplace")
+    model: str | Callable[[Array], Array] = MODEL.field("laplace")
 
     def source_model(self, observations: Observations, sources: int, key: Array) -> SourceModel:
-        return Envelope.start(observations, sources, laplace=self.model == "laplace")
+        gains = assignment(sources, observations.spectra.shape[1], observations.support.bins)
+        if callable(self.model):
+            return Supplied(variances=self.model, gains=gains)
+        return Envelope(gains=gains, laplace=self.model == "laplace")
 
 
 @pytree

@@ -1,0 +1,92 @@
+"""Users' own functions and networks, as settings of a method."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxbss.errors import InputError
+from jaxbss.pytree import pytree, static
+
+
+@pytree
+class PlugIn:
+    """Any callable, as a pytree whose leaves are just its arrays, so that `jit` and `grad` take it.
+
+    An Equinox module, say, also has functions and numbers among its own leaves.
+    """
+
+    arrays: list[Array | None]
+    others: tuple[Any, ...] = static()
+    structure: Any = static()
+
+    @classmethod
+    def of(cls, function: Any) -> "PlugIn":
+        """Wrap `function`, if it is not wrapped already."""
+        if isinstance(function, cls):
+            return function
+        leaves, structure = jax.tree.flatten(function)
+        kinds = [(leaf, isinstance(leaf, Array | np.ndarray)) for leaf in leaves]
+        return cls(
+            arrays=[leaf if is_array else None for leaf, is_array in kinds],
+            others=tuple(None if is_array else leaf for leaf, is_array in kinds),
+            structure=structure,
+        )
+
+    @property
+    def function(self) -> Any:
+        """The callable as it was given. In a gradient, its arrays are their gradients."""
+        pairs = zip(self.arrays, self.others, strict=True)
+        return self.structure.unflatten([a if other is None else other for a, other in pairs])
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+@jax.tree_util.register_static
+class Choice(str):
+    """A name that is given for a setting which could be a `PlugIn`, and so is not static."""
+
+
+def is_reference(text: Any) -> bool:
+    """Whether `text` has the form that `load` takes."""
+    return isinstance(text, str) and ":" in text and text.rpartition(":")[2].isidentifier()
+
+
+def load(reference: str) -> Any:
+    """The object that `FILE.py:name` or `module:name` names. It runs that file."""
+    source, _, name = reference.rpartition(":")
+    module = _file(Path(source)) if source.endswith(".py") else _module(source)
+    if not hasattr(module, name):
+        raise InputError(f"{source} defines no {name!r}.")
+    return getattr(module, name)
+
+
+def _module(name: str) -> Any:
+    parts = name.split(".")
+    if not all(map(str.isidentifier, parts)) or importlib.util.find_spec(parts[0]) is None:
+        raise InputError(f"No module {name!r} is installed. Name a file as FILE.py:name.")
+    return importlib.import_module(name)
+
+
+def _file(path: Path) -> Any:
+    name = f"jaxbss_plugin_{path.stem}_{abs(hash(path.resolve()))}"
+    if name not in sys.modules:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
