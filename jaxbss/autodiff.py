@@ -79,7 +79,7 @@ def with_adjoint(
         blank = jax.tree.map(lambda leaf: np.zeros(jnp.shape(leaf), jax.float0), result)
 
         def push(known: list[Array], tangents: list[Array]) -> list[Array]:
-            arguments = structure.unflatten(known)[0]
+            arguments = jax.tree.unflatten(structure, known)[0]
             return jax.jvp(
                 lambda moved: outputs.of(function(*moving.into(arguments, moved))),
                 (moving.of(arguments),),
@@ -87,7 +87,8 @@ def with_adjoint(
             )[1]
 
         def pull(known: list[Array], cotangents: list[Array]) -> list[Array]:
-            return backward(moving, *structure.unflatten(known), outputs.into(blank, cotangents))
+            arguments, saved = jax.tree.unflatten(structure, known)
+            return backward(moving, arguments, saved, outputs.into(blank, cotangents))
 
         types = tuple(jax.typeof(leaf) for leaf in outputs.of(result))
         linear = _Linear(push, pull, len(known), types)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 
 
 def signed_matching(similarity: Array) -> Array:
@@ -27,4 +28,4 @@ def signed_matching(similarity: Array) -> Array:
 
 def unit_columns(mixing: Array) -> Array:
     """`(channels, ...)` at unit length along its first axis."""
-    return mixing * jax.lax.rsqrt(small.add(row * row for row in mixing) + 1e-20)
+    return mixing * jax.lax.rsqrt(add(row * row for row in mixing) + 1e-20)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxbss.bayes.prior import Parameters, Prior
 from jaxbss.bayes.sensing import of_states
-from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 
 # Tallies fade over this many samples, so that float32 can still add one on an endless stream.
 _MEMORY = 1e5
@@ -60,7 +60,7 @@ class Tallies(NamedTuple):
             jnp.maximum(variances, _LEAST_VARIANCE),
         )
         moves = self.moves + prior.size * prior.concentration * first_transitions
-        transitions = moves / small.add(moves.transpose(2, 0, 1, 3))[:, :, None]
+        transitions = moves / add(moves.transpose(2, 0, 1, 3))[:, :, None]
         return (
             means + 0 * visits,
             variances + 0 * visits,

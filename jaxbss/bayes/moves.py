@@ -12,6 +12,7 @@ from jax import Array
 from jaxbss.bayes.draw import Data, Draw, steps
 from jaxbss.dsp import small
 from jaxbss.dsp.batching import tight_scan
+from jaxbss.dsp.sums import add
 from jaxbss.pytree import either
 
 _DRIFT_TRIES, _DRIFT_STEP = 3, 0.25
@@ -130,7 +131,7 @@ def move_scale(key: Array, data: Data, draw: Draw, widths: tuple[int, ...]) -> D
     blocks, loudest = samples // min(widths) + 2, draw.parameters.variances.max(1)
 
     def energy(mixing: Array, sources: Array) -> Array:
-        roughness = small.add(steps(row) ** 2 for row in mixing)
+        roughness = add(steps(row) ** 2 for row in mixing)
         return (stiffness * roughness + (sources - means) ** 2 / variances) / 2
 
     def stretch(

@@ -16,6 +16,7 @@ from jaxbss.bayes.learning import Tallies
 from jaxbss.bayes.prior import Parameters, Prior
 from jaxbss.bayes.sensing import MOST_JOINT, Sensing, joint_states, of_states, pick
 from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 from jaxbss.errors import InputError
 from jaxbss.pytree import either, pytree
 from jaxbss.settings import Setting
@@ -185,7 +186,7 @@ def _propose(
     count, size, batch = odds.shape
     if size**count <= MOST_JOINT:
         states = jnp.asarray(joint_states(count, size)[..., None])
-        logs = small.add(of_states(jnp.log(odds), states).swapaxes(0, 1))
+        logs = add(of_states(jnp.log(odds), states).swapaxes(0, 1))
     else:
         states = pick(odds.swapaxes(0, 1), jax.random.uniform(key, (MOST_JOINT, count, batch)))
         logs = -jnp.log(MOST_JOINT)
@@ -208,7 +209,7 @@ def _propose(
     )
     peak = logs.max(0)
     odds = jnp.exp(logs - peak)
-    return _Proposal(states, odds, widened), peak + jnp.log(small.add(odds))
+    return _Proposal(states, odds, widened), peak + jnp.log(add(odds))
 
 
 def _draw(
@@ -222,7 +223,7 @@ def _draw(
 ) -> _Move:
     choice = pick(proposal.odds, uniform)
     states, widened = (
-        small.add(jnp.where(choice == index, option, 0) for index, option in enumerate(options))
+        add(jnp.where(choice == index, option, 0) for index, option in enumerate(options))
         for options in (proposal.states, proposal.noise)
     )
     means, variances = (of_states(table, states) for table in moments)

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 
 # Beyond this many combinations of the sources' states, they are not all tried.
 MOST_JOINT = 32
@@ -32,7 +33,7 @@ class Sensing(NamedTuple):
             variances[..., j, None, None, :] * (mixing[:, None, j] * mixing[None, :, j])
             for j in range(mixing.shape[1])
         )
-        return cls(mixing, means, variances, small.whitener(small.add(outer) + noise))
+        return cls(mixing, means, variances, small.whitener(add(outer) + noise))
 
     def log_density(self, x: Array) -> Array:
         """Of `(channels, batch)`, `(..., batch)`."""
@@ -40,7 +41,7 @@ class Sensing(NamedTuple):
         terms = (
             jnp.log(self.whitener[..., i, i, :]) - white[..., i, :] ** 2 / 2 for i in range(len(x))
         )
-        return small.add(terms) - len(x) * math.log(2 * math.pi) / 2
+        return add(terms) - len(x) * math.log(2 * math.pi) / 2
 
     def estimate(self, x: Array, guess: Array | None = None) -> Array:
         """The sources' conditional mean. With a draw of them as `guess`, and of the noise added
@@ -58,10 +59,10 @@ def joint_states(sources: int, size: int) -> np.ndarray:
 
 def of_states(table: Array, states: Array) -> Array:
     """Each source's entry of `(sources, size, batch or 1)` for `(..., sources, batch or 1)`."""
-    return small.add(jnp.where(states == k, table[:, k], 0) for k in range(table.shape[1]))
+    return add(jnp.where(states == k, table[:, k], 0) for k in range(table.shape[1]))
 
 
 def pick(odds: Array, uniform: Array) -> Array:
     """A draw along the short first axis of `odds`, which need not sum to one."""
     totals = list(itertools.accumulate(odds))
-    return small.add((total < uniform * totals[-1]).astype(int) for total in totals)
+    return add((total < uniform * totals[-1]).astype(int) for total in totals)

@@ -17,6 +17,7 @@ from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import DITHER, observe, unpack
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.stft import SQUARED_WINDOW_MEAN
+from jaxbss.dsp.sums import add
 from jaxbss.pytree import pytree
 
 _ORDER = 10
@@ -39,7 +40,7 @@ class Assessment(NamedTuple):
 def _powers(packed: Array, products: Array, floor: Array) -> Array:
     terms = range(products.shape[1])
     # The sum cancels, so a nearly silent output can round to below its floor.
-    return jnp.maximum(small.add(packed[:, i] * products[:, None, i] for i in terms), floor)
+    return jnp.maximum(add(packed[:, i] * products[:, None, i] for i in terms), floor)
 
 
 def _pack(unmixing: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbss.dsp.small import add
+from jaxbss.dsp.sums import add
 from jaxbss.errors import InputError
 from jaxbss.settings import plug_in
 

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbss.dsp import fir, small
+from jaxbss.dsp import fir
 from jaxbss.dsp.correlations import smoothed_spectra
+from jaxbss.dsp.sums import add
 from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 
@@ -51,8 +52,8 @@ class Correlations:
         size = 2 * (self.spectra.shape[-1] - 1)
         left, right = fir.response(left, size), fir.response(right, size).conj()
         channels = range(left.shape[1])
-        return small.add(
-            left[:, a] * small.add(self.spectra[:, None, a, b] * right[:, b] for b in channels)
+        return add(
+            left[:, a] * add(self.spectra[:, None, a, b] * right[:, b] for b in channels)
             for a in channels
         )
 

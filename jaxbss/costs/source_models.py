@@ -5,16 +5,20 @@ that a spatial update needs, and into its part of the negative log-likelihood. W
 `(bins, outputs, frames)`, or `(outputs, frames)` if all bins share them.
 """
 
+import abc
+import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Protocol, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.dsp import small
-from jaxbss.dsp.kernel import kernel
+from jaxbss.autodiff import Moving, vjp_at, with_adjoint
+from jaxbss.dsp.kernel import apart, kernel
 from jaxbss.dsp.observations import Observations, Support
+from jaxbss.dsp.sums import add, contract
 from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 
@@ -23,18 +27,31 @@ _SPREAD, _SHARPENING = 0.1, 20
 _IMITATION_STEPS = 20
 
 
-class SourceModel(Protocol):
-    """What the spectral fit needs from a model of the sources."""
+@pytree
+class SourceModel(abc.ABC):
+    """What the spectral fit needs from a model of the sources.
 
-    @property
-    def gains(self) -> Array:
-        """`(sources, outputs)`: how much of each source is in each output."""
+    Attributes:
+        gains: `(sources, outputs)`: how much of each source is in each output.
+    """
 
+    gains: Array
+
+    @abc.abstractmethod
     def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
         """The model for these outputs, its weights, and its cost, summed over the outputs."""
 
     def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
         """The model and its weights, from the sources' powers `(bins, sources, frames)`."""
+        return self, 1 / (self.gains.T @ _envelopes(powers, support))
+
+    def lean(self) -> Self:
+        """The model without what `full` can rebuild."""
+        return self
+
+    def full(self) -> Self:
+        """Undo `lean`."""
+        return self
 
 
 def assignment(sources: int, outputs: int, like: Array) -> Array:
@@ -43,14 +60,13 @@ def assignment(sources: int, outputs: int, like: Array) -> Array:
 
 
 @pytree
-class Envelope:
+class Envelope(SourceModel):
     """All of a source's bins share one level in each frame, as in independent vector analysis.
 
     The spherical Laplace model is from Kim et al. (2007), and the time-varying Gaussian from
     Ono (2012).
     """
 
-    gains: Array
     laplace: bool = static()
 
     def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
@@ -74,7 +90,7 @@ def _envelopes(powers: Array, support: Support) -> Array:
 
 
 @pytree
-class Supplied:
+class Supplied(SourceModel):
     """A user's function from the sources' powers to their variances, `(sources, bins, frames)`.
 
     It need not lower any cost. Scheibler and Togami, "Surrogate source model learning for
@@ -82,7 +98,6 @@ class Supplied:
     """
 
     variances: Callable[[Array], Array]
-    gains: Array
 
     def update(self, observations: Observations, unmixing: Array) -> tuple[Self, Array, Array]:
         support, powers = observations.support, observations.heard_powers(unmixing)
@@ -102,9 +117,6 @@ class Supplied:
         weights = _by_bin(variances)
         return self, weights, -support.bins @ support.over_frames(_log_product(weights))
 
-    def imitate(self, powers: Array, support: Support) -> tuple[Self, Array]:
-        return self, 1 / (self.gains.T @ _envelopes(powers, support))
-
 
 @kernel
 def _by_bin(variances: Array) -> Array:
@@ -113,7 +125,7 @@ def _by_bin(variances: Array) -> Array:
 
 
 @pytree
-class LowRank:
+class LowRank(SourceModel):
     """Each source's variance is a sum of a few spectra with time-varying levels.
 
     With fixed gains this is ILRMA's model (Kitamura et al., 2016), and with learned gains
@@ -126,7 +138,6 @@ class LowRank:
     """
 
     weights: Array
-    gains: Array
     spectra: Array
     activations: Array
     mean_log_weight: Array
@@ -179,6 +190,13 @@ class LowRank:
         alone = jax.lax.fori_loop(0, _IMITATION_STEPS, fit, alone)
         model = self.of(support, alone.spectra, alone.activations, self.gains, self.learns_gains)
         return model, model.weights
+
+    def lean(self) -> Self:
+        return dataclasses.replace(self, weights=self.weights[:0])
+
+    def full(self) -> Self:
+        weights = _precisions(self.spectra, self.activations, self.gains, self.learns_gains)
+        return dataclasses.replace(self, weights=weights)
 
     def _step(self, scaled: Array, support: Support) -> tuple[Self, Array]:
         """Update every factor from one majoriser (Marmin et al., 2023), given `power · weights²`.
@@ -235,11 +253,21 @@ def _precisions(spectra: Array, activations: Array, gains: Array, mixed: bool) -
     return _few_precisions(spectra.reshape(-1, sources, bases), activations)
 
 
-@kernel
-def _few_precisions(spectra: Array, activations: Array) -> Array:
+@apart
+def _fused_precisions(spectra: Array, activations: Array) -> Array:
     """With a few bases and one output a source, one fused loop beats a matrix product."""
     bases = range(activations.shape[1])
-    return 1 / small.add(spectra[:, :, b, None] * activations[:, b] for b in bases)
+    return 1 / add(spectra[:, :, b, None] * activations[:, b] for b in bases)
+
+
+def _pull_precisions(moving: Moving, factors: Any, weights: Array, cotangent: Array) -> list[Array]:
+    variances = functools.partial(contract, "fsb,sbt->fst")
+    return vjp_at(moving, variances, factors, _scaled(-cotangent, weights))
+
+
+_few_precisions = with_adjoint(
+    _fused_precisions, _pull_precisions, lambda *factors: (_fused_precisions(*factors),) * 2
+)
 
 
 @kernel
@@ -254,4 +282,4 @@ def _log_product(weights: Array) -> Array:
     pairs = (
         weights[:, i] * (weights[:, i + 1] if i + 1 < outputs else 1) for i in range(0, outputs, 2)
     )
-    return small.add(jnp.log(pair) for pair in pairs)
+    return add(jnp.log(pair) for pair in pairs)

@@ -111,7 +111,8 @@ def lagged_sums(signals: Array, lags: range) -> Array:
         (now,) = _cut((signals,), times[0], size)
         ahead = signals.at[:, reach].get(mode="fill", fill_value=0, indices_are_sorted=True)
         shifts = jnp.arange(len(lags))
-        return jax.lax.map(lambda shift: products(now, _cut((ahead,), shift, size)[0]), shifts)
+        at_lag = jax.checkpoint(lambda shift: products(now, _cut((ahead,), shift, size)[0]))
+        return jax.lax.map(at_lag, shifts)
 
     return sum_chunks(of_chunk, jnp.arange(length), rows=len(signals))
 

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbss.dsp import fir, small
+from jaxbss.dsp import fir
 from jaxbss.dsp.observations import Observations
 from jaxbss.dsp.prediction import levinson
 from jaxbss.dsp.stft import OVERLAP
+from jaxbss.dsp.sums import add
 
 
 def equal_blocks(signals: Array, kept: Array, blocks: int) -> tuple[Array, Array]:
@@ -65,7 +66,7 @@ def block_spectra(observations: Observations, kept: Array, blocks: int) -> tuple
     window = 2 * (bins - 1)
     hop = window // OVERLAP
     hops = jnp.pad(kept, (window - hop, frames * hop - len(kept))).reshape(-1, hop).all(1)
-    whole = small.add(hops[i : i + frames].astype(int) for i in range(OVERLAP)) == OVERLAP
+    whole = add(hops[i : i + frames].astype(int) for i in range(OVERLAP)) == OVERLAP
     audible = observations.support.frames > 0
     used = audible & (whole | ~(audible & whole).any())
     block = (jnp.cumsum(used) - 1) * blocks // used.sum()

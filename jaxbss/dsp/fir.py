@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 
 # Up to this many taps or lags, and entries in all, a DFT is faster as a matrix product.
 _FEW_TERMS, _SMALL_MATRIX = 64, 2**18
@@ -72,7 +72,7 @@ def segments(signals: Array, size: int, hop: int, lead: int) -> Array:
 
 def mix(responses: Array, spectra: Array) -> Array:
     """Multiply `(channels, segments, bins)` by `(outputs, channels, bins)`."""
-    return small.add(responses[:, c, None] * spectra[c] for c in range(len(spectra)))
+    return add(responses[:, c, None] * spectra[c] for c in range(len(spectra)))
 
 
 def convolve(filters: Array, signals: Array, delay: int = 0) -> Array:

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxbss.autodiff import Moving, vjp_at, with_adjoint
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -18,11 +20,20 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
     XLA's CPU backend otherwise fuses a loop with the reshape before a matrix product, which stops
     it being vectorised, and recomputes short sums for each of their readers. Either costs up to ten
-    times. `optimization_barrier` would do, but JAX 0.10 drops it before fusing.
+    times. `optimization_barrier` would do, but JAX 0.10 drops it before fusing. The gradient is a
+    kernel too, which keeps nothing but the inputs.
     """
+
+    def pull(moving: Moving, arguments: Any, _: None, cotangent: Any) -> list[Array]:
+        return apart(functools.partial(vjp_at, moving, function))(arguments, cotangent)
+
+    return functools.wraps(function)(with_adjoint(apart(function), pull))
+
+
+def apart(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A `kernel` that leaves its gradient to the caller."""
     compiled = jax.jit(function)
 
-    @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         result = compiled(*args, **kwargs)
         if jax.default_backend() != "cpu":

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss.dsp.kernel import kernel
-from jaxbss.dsp.small import add
+from jaxbss.dsp.sums import add
 
 _MOST_TERMS = 8
 _HALVINGS = 8

@@ -1,14 +1,17 @@
 """A recording reduced once to what every spectral iteration needs."""
 
-import math
+import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.autodiff import Moving, with_adjoint
 from jaxbss.dsp import small
-from jaxbss.dsp.kernel import kernel
+from jaxbss.dsp.kernel import apart, kernel
 from jaxbss.dsp.stft import SQUARED_WINDOW_MEAN, frame_count, stft
+from jaxbss.dsp.sums import add, contract, lanes
 from jaxbss.pytree import pytree
 
 # Fits see the whitened data as if white noise of this power were added. That one floor bounds every
@@ -18,7 +21,6 @@ _LOADING = 1e-6  # of a covariance's trace, to keep it positive definite in floa
 _SILENCE = 1e-10  # a power ratio
 # From this many channels, a matrix product per bin is the fastest way to covariances on a CPU.
 _MANY_CHANNELS = 6
-_REGISTER, _MOST_TERMS = 8, 24  # floats in a SIMD register; terms worth writing out
 
 
 @pytree
@@ -71,27 +73,24 @@ def _bins_last(array: Array) -> Array:
     return jnp.moveaxis(array, 0, -1)
 
 
-def _multiply(by_bin: Array, spectra: Array) -> Array:
-    return small.add(by_bin[:, :, m, None] * spectra[:, None, m] for m in range(spectra.shape[1]))
-
-
 def transform(matrices: Array, spectra: Array) -> Array:
     """Multiply `(bins, channels, frames)` by a matrix per bin, `(outputs, channels, bins)`."""
-    return kernel(_multiply)(_bins_first(matrices), spectra)
+    return contract("boc,bct->bot", _bins_first(matrices), spectra)
+
+
+@apart
+def _powers(by_bin: Array, spectra: Array, noise: Array, weights: Array) -> Array:
+    outputs = add(by_bin[:, :, m, None] * spectra[:, None, m] for m in range(spectra.shape[1]))
+    return (small.power(outputs) + noise[..., None]) * weights**2
 
 
 @kernel
-def _powers(by_bin: Array, spectra: Array, noise: Array, weights: Array | float) -> Array:
-    return (small.power(_multiply(by_bin, spectra)) + noise[..., None]) * weights**2
+def _by_output(powers: Array, means: Array, silent: Array) -> Array:
+    return powers.swapaxes(0, 1) + means[..., None] * silent
 
 
 @kernel
-def _by_output(outputs: Array, means: Array, floor: Array) -> Array:
-    return small.power(outputs).swapaxes(0, 1) + means[..., None] * floor
-
-
-@kernel
-def _outer(left: Array, right: Array, noise: Array | float, share: Array) -> Array:
+def _outer(left: Array, right: Array, noise: Array | float, share: Array | float) -> Array:
     products = left * right.conj()
     return (products.real + products.imag + noise) * share
 
@@ -106,27 +105,6 @@ def _pack(spectra: Array, shares: Array) -> Array:
         return products.reshape(bins, frames, channels**2)
     products = _outer(spectra[:, :, None], spectra[:, None], noise[..., None], shares)
     return products.reshape(bins, channels**2, frames)
-
-
-def _lanes(frames: int) -> int:
-    """A whole number of SIMD registers that cuts the frames into a few chunks."""
-    return _REGISTER * math.ceil(frames / (_REGISTER * _MOST_TERMS))
-
-
-@kernel
-def _lane_products(products: Array, weights: Array) -> Array:
-    """Most of a sum over frames, as one loop: twice the speed of a tiny matrix product per bin."""
-    frames = weights.shape[-1]
-    lanes = _lanes(frames)
-    chunks = (slice(start, start + lanes) for start in range(0, frames, lanes))
-    return small.add(weights[:, :, None, chunk] * products[:, None, :, chunk] for chunk in chunks)
-
-
-@kernel
-def _sum_lanes(lanes: Array) -> Array:
-    if lanes.shape[-1] > _MOST_TERMS:
-        return lanes.sum(-1)
-    return small.add(lanes[..., i] for i in range(lanes.shape[-1]))
 
 
 @kernel
@@ -154,8 +132,7 @@ class Observations:
 
     def powers(self, unmixing: Array, weights: Array | float = 1.0) -> Array:
         """The outputs' powers `(bins, outputs, frames)`, times the squares of `weights`."""
-        noise = DITHER * small.squared_norm(unmixing)
-        return _powers(_bins_first(unmixing), self.spectra, _bins_first(noise), weights)
+        return _weighted_powers(self, unmixing, jnp.asarray(weights, self.products.dtype))
 
     def heard_powers(self, unmixing: Array) -> Array:
         """The outputs' powers at the microphones, `(outputs, bins, frames)`.
@@ -168,20 +145,18 @@ class Observations:
         levels = small.squared_norm(mixing.swapaxes(0, 1))
         levels /= channels * SQUARED_WINDOW_MEAN * 2 * (bins - 1)
         rows = unmixing * jnp.sqrt(levels)[:, None]
-        floor = jnp.where(self.support.frames > 0, DITHER, 1)
-        outputs = transform(rows, self.spectra)
-        return _by_output(outputs, small.squared_norm(rows), floor)
+        return _by_output(self.powers(rows), small.squared_norm(rows), self.support.frames == 0)
 
     def envelopes(self, unmixing: Array) -> Array:
         """The outputs' powers averaged over bins, `(outputs, frames)`; 1 in silent frames."""
-        bins, channels, frames = self.spectra.shape
+        bins, channels, _ = self.spectra.shape
         audible = self.support.frames > 0
         if channels >= _MANY_CHANNELS:
             return jnp.where(audible, self.support.over_bins(self.powers(unmixing)), 1)
         rows = unmixing.conj()
         packed = _outer(rows[:, :, None], rows[:, None], 0.0, self.support.bins)
         packed = kernel(jnp.matrix_transpose)(packed.reshape(len(rows), channels**2, bins))
-        shares = packed.reshape(len(rows), -1) @ self.products.reshape(-1, frames)
+        shares = contract("obp,bpt->ot", packed.reshape(len(rows), bins, -1), self.products)
         # The packed sum cancels, so a nearly silent output can round to below its floor.
         floor = DITHER * small.dot(unmixing, rows).real @ self.support.bins
         return jnp.where(audible, jnp.maximum(shares * audible.sum(), floor[:, None] / 2), 1)
@@ -197,17 +172,50 @@ class Observations:
                 weights = kernel(jnp.add)(weights, jnp.zeros((bins, 1, 1), weights.dtype))
             packed = weights @ self.products
         elif weights.ndim == 2:
-            packed = (self.products @ weights.T).swapaxes(1, 2)
+            packed = contract("bpt,ot->bpo", self.products, weights).swapaxes(1, 2)
         else:
-            packed = _sum_lanes(_lane_products(self.products, weights))
+            packed = contract("bot,bpt->bop", weights, self.products)
         packed = _bins_last(packed)
         return unpack(packed.reshape(-1, channels, channels, bins))
+
+
+def _powers_of(observations: Observations, unmixing: Array, weights: Array) -> Array:
+    noise = DITHER * small.squared_norm(unmixing)
+    return _powers(_bins_first(unmixing), observations.spectra, _bins_first(noise), weights)
+
+
+def _pull_powers(moving: Moving, arguments: Any, result: Array, cotangent: Array) -> list[Array]:
+    """Through the products, in which powers are linear. The spectra then gather no gradient."""
+    observations, unmixing, weights = arguments
+    frames = observations.support.frames
+    pull = _power_slopes(cotangent, weights, (frames > 0) / frames.max())
+
+    def linear(products: Array, unmixing: Array) -> Array:
+        bins, channels, _ = observations.spectra.shape
+        rows = _bins_first(unmixing).conj()
+        packed = _outer(rows[..., None], rows[:, :, None], 0.0, 1.0).reshape(bins, -1, channels**2)
+        if channels >= _MANY_CHANNELS:
+            return packed @ products.mT
+        return contract("bop,bpt->bot", packed, products)
+
+    products, rows = jax.vjp(linear, observations.products, unmixing)[1](pull)
+    blank = jax.tree.map(jnp.zeros_like, observations)
+    by_weights = 2 * cotangent * result / weights if weights.ndim else 0 * weights
+    return moving.of((dataclasses.replace(blank, products=products), rows, by_weights))
+
+
+@apart
+def _power_slopes(cotangent: Array, weights: Array, counts: Array) -> Array:
+    return cotangent * weights**2 * counts
+
+
+_weighted_powers = with_adjoint(_powers_of, _pull_powers, lambda *given: (_powers_of(*given),) * 2)
 
 
 def analyse(signals: Array, window: int) -> Array:
     """The STFT, with the silent frames appended that make `Observations` fastest."""
     frames = frame_count(signals.shape[1], window)
-    return stft(signals, window, frames + -frames % _lanes(frames))
+    return stft(signals, window, frames + -frames % lanes(frames))
 
 
 @jax.jit(static_argnames="window")

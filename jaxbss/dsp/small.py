@@ -4,16 +4,14 @@ The library's batched routines spend their time on the call per matrix. With the
 short sums written out, each step here is one vectorised loop.
 """
 
-import functools
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbss.dsp.kernel import kernel
+from jaxbss.dsp.sums import add, contract
 
 # Sums of float32 products are good to about this share of the trace.
 ROUNDING = 1e-7
@@ -21,11 +19,6 @@ ROUNDING = 1e-7
 _LARGEST_OWN = 16
 
 State = TypeVar("State")
-
-
-def add(terms: Iterable[Array]) -> Array:
-    """Sum a few arrays. Unlike `.sum()` over a short axis, this fuses with its neighbours."""
-    return functools.reduce(operator.add, terms)
 
 
 def power(z: Array) -> Array:
@@ -49,10 +42,9 @@ def trace(matrices: Array) -> Array:
     return add(matrices[..., i, i, :].real for i in range(matrices.shape[-2]))
 
 
-@kernel
 def dot(left: Array, right: Array) -> Array:
     """Sum the products of two `(..., size, batch)` vectors, without conjugation."""
-    return add(left[..., i, :] * right[..., i, :] for i in range(left.shape[-2]))
+    return contract("...ib,...ib->...b", left, right)
 
 
 def squared_norm(vectors: Array) -> Array:
@@ -62,14 +54,12 @@ def squared_norm(vectors: Array) -> Array:
 
 def matvec(matrices: Array, vectors: Array) -> Array:
     """Multiply `(..., rows, columns, batch)` by `(..., columns, batch)`."""
-    return dot(matrices, vectors[..., None, :, :])
+    return contract("...ikb,...kb->...ib", matrices, vectors)
 
 
-@kernel
 def matmul(left: Array, right: Array) -> Array:
     """Multiply `(..., rows, inner, batch)` by `(..., inner, columns, batch)`."""
-    inner = range(left.shape[-2])
-    return add(left[..., :, i, None, :] * right[..., None, i, :, :] for i in inner)
+    return contract("...ikb,...kjb->...ijb", left, right)
 
 
 def pick(array: Array, index: int | Array, axis: int) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.dsp import small
+from jaxbss.dsp.sums import add
 from jaxbss.errors import InputError
 from jaxbss.metrics.pairing import best_pairing, checked_signals, decibels
 from jaxbss.solvers.loop import iterate
@@ -82,7 +83,7 @@ def _with_gradient_of(value: Array, twin: Array) -> Array:
 def _filter(references: Array, filters: Array) -> Array:
     """Sum `(sources, bins)` through `(estimates, sources, taps)` into `(estimates, bins)`."""
     responses = jnp.fft.rfft(filters, 2 * (references.shape[1] - 1))
-    return small.add(responses[:, i] * reference for i, reference in enumerate(references))
+    return add(responses[:, i] * reference for i, reference in enumerate(references))
 
 
 def _correlate(references: Array, spectra: Array, taps: int) -> Array:

@@ -11,6 +11,7 @@ from jaxbss.dsp import small
 from jaxbss.dsp.kernel import kernel
 from jaxbss.dsp.observations import transform
 from jaxbss.dsp.stft import OVERLAP, istft, stft
+from jaxbss.dsp.sums import add, contract
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.base import Separator
 
@@ -105,10 +106,10 @@ class BlendedSeparator(Separator):
 
     def components(self, signals: Array, valid: Array, channel: Array) -> Array:
         heard = [view.components(signals, valid, channel) for view in self.views]
-        mean = small.add(heard) / len(heard)
+        mean = add(heard) / len(heard)
         level = jax.lax.stop_gradient(jnp.abs(mean).max()) + _QUIET
         change = _sharpening(mean / level, self.mask_window) * valid
-        spread = small.add((((view - mean) / level) ** 2).sum() for view in heard) / len(heard)
+        spread = add((((view - mean) / level) ** 2).sum() for view in heard) / len(heard)
         weight = jnp.minimum(self.postfilter, _TRUST * spread / ((change**2).sum() + _QUIET))
         return mean + weight * level * change
 
@@ -135,16 +136,13 @@ def _sharpening(estimates: Array, window: int) -> Array:
     """How `(sources, samples)` change if their sum is shared out again by their powers."""
     spectra = stft(estimates, window)
     powers, sources = small.power(spectra) + _QUIET, range(len(estimates))
-    total = small.add(spectra[:, k] for k in sources) * (
-        1 / small.add(powers[:, k] for k in sources)
-    )
+    total = add(spectra[:, k] for k in sources) * (1 / add(powers[:, k] for k in sources))
     return istft(powers * total[:, None] - spectra, estimates.shape[1])
 
 
-@kernel
 def _combine(weights: Array, planes: Array) -> Array:
     """Multiply the middle axis of `(bins, columns, frames)` by `(rows, columns)`."""
-    return small.add(weights[:, i, None] * planes[:, None, i] for i in range(weights.shape[1]))
+    return contract("rc,bct->brt", weights, planes)
 
 
 @kernel

@@ -3,6 +3,7 @@
 Blondel et al., "Efficient and modular implicit differentiation", NeurIPS 2022.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,8 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxbss.autodiff import Moving, hoisted, with_adjoint
+from jaxbss.autodiff import Moving, hoisted, vjp_at, with_adjoint
 from jaxbss.dsp.batching import any_member
+from jaxbss.pytree import either
 from jaxbss.solvers.krylov import conjugate_residuals
 from jaxbss.solvers.loop import History
 
@@ -61,33 +63,43 @@ def at_optimum(
         moved, gradient, newton, distance = balance(solution, unravel(step))
         return moved, ravel_pytree(gradient)[0], ravel_pytree(newton(unravel(vector)))[0], distance
 
-    def run(fit: Any, *_: Any) -> tuple[Solution, History]:
-        return fit()
-
-    def record(fit: Any, *_: Any) -> tuple[Any, Any]:
-        return (fit(),) * 2
-
-    fit = hoisted(fit)
-    solution = jax.eval_shape(fit)[0]
+    path = hoisted(fit)
+    solution = jax.eval_shape(path)[0]
     zero = jnp.zeros_like(jax.eval_shape(lambda s: ravel_pytree(origin(s))[0], solution))
-    return with_adjoint(run, _pull, record)(fit, hoisted(probe, solution, zero, zero), zero)
+    # Both close over the same data, which must gather one gradient and not two.
+    leaves, structure = jax.tree.flatten((path, hoisted(probe, solution, zero, zero), zero))
+    places = {id(leaf): place for place, leaf in enumerate(leaves)}
+    sources = [places[id(leaf)] for leaf in leaves]
+
+    def functions(data: list[Array | None]) -> Any:
+        return jax.tree.unflatten(structure, [data[place] for place in sources])
+
+    def run(*data: Array | None) -> tuple[Solution, History]:
+        return functions(list(data))[0]()
+
+    data = [leaf if place in sources else None for place, leaf in enumerate(leaves)]
+    return with_adjoint(run, functools.partial(_pull, functions), lambda *d: (run(*d),) * 2)(*data)
 
 
-def _pull(moving: Moving, arguments: Any, result: Any, cotangent: Any) -> list[Array]:
-    (fit, probe, zero), (solution, history) = arguments, result
+def _pull(functions: Any, moving: Moving, data: Any, result: Any, cotangent: Any) -> list[Array]:
+    (_, probe, zero), (solution, history) = functions(data), result
     parts, limits = Moving.among(solution), _LIMITS[jnp.finfo(zero.dtype).bits]
-    given, wanted = moving.of(arguments), parts.of(cotangent[0])
-    # The fit's leaves come before those of the conditions.
-    count = sum(moving.flags[: len(jax.tree.leaves(fit))])
+    wanted, by_costs = parts.of(cotangent[0]), cotangent[1].costs
 
     def transposed(function: Callable[[Array], Any]) -> Callable[[Any], Array]:
         pull = jax.vjp(function, zero)[1]
         return lambda vector: pull(vector)[0]
 
-    near = probe(solution, zero, zero)[3] < jnp.where(
-        history.converged, limits.converged, limits.cut_short
-    )
-    near &= ~cotangent[1].costs.any()
+    def conditions(*data: Array) -> tuple[list[Array], Array]:
+        moved, gradient, *_ = functions(data)[1](solution, zero, zero)
+        return parts.of(moved), gradient
+
+    def path(*data: Array) -> tuple[list[Array], Array]:
+        end, history = functions(data)[0]()
+        return parts.of(end), history.costs
+
+    limit = jnp.where(history.converged, limits.converged, limits.cut_short)
+    near = (probe(solution, zero, zero)[3] < limit) & ~by_costs.any()
     target = transposed(lambda step: parts.of(probe(solution, step, zero)[0]))(wanted)
     multipliers, solved = conjugate_residuals(
         transposed(lambda step: probe(solution, step, zero)[1]),
@@ -95,30 +107,17 @@ def _pull(moving: Moving, arguments: Any, result: Any, cotangent: Any) -> list[A
         jnp.where(near, target, 0),
         limits.solve,
     )
-    implicit = near & solved
-
-    def conditions(data: list[Array]) -> tuple[list[Array], Array]:
-        moved, gradient, *_ = moving.into(arguments, given[:count] + data)[1](solution, zero, zero)
-        return parts.of(moved), gradient
-
-    def path(data: list[Array]) -> tuple[list[Array], Array]:
-        end, history = moving.into(arguments, data + given[count:])[0]()
-        return parts.of(end), history.costs
-
-    # A loss that ignores this fit, as it does a start that lost, needs neither.
-    asked = jnp.array([leaf.any() for leaf in (*wanted, cotangent[1].costs)]).any()
-    return [
-        *_pulled_if(asked & ~implicit, path, given[:count], (wanted, cotangent[1].costs)),
-        *_pulled_if(asked & implicit, conditions, given[count:], (wanted, -multipliers)),
-    ]
+    # A loss that ignores this fit, as it does a start that lost, needs neither way.
+    asked = jnp.array([leaf.any() for leaf in (*wanted, by_costs)]).any()
+    implicit = vjp_at(moving, conditions, data, (wanted, -multipliers))
+    implicit = [jnp.where(asked & near & solved, part, 0) for part in implicit]
+    return _replaced_if(
+        asked & ~(near & solved), lambda: vjp_at(moving, path, data, (wanted, by_costs)), implicit
+    )
 
 
-def _pulled_if(
-    needed: Array, function: Callable[[list[Array]], Any], data: list[Array], cotangent: Any
-) -> list[Array]:
-    """The cotangent of `data` if `needed`, and else zeros, with none of the work."""
-
-    def pull() -> list[Array]:
-        return [jnp.where(needed, part, 0) for part in jax.vjp(function, data)[1](cotangent)[0]]
-
-    return jax.lax.cond(any_member(needed), pull, lambda: jax.tree.map(jnp.zeros_like, data))
+def _replaced_if(needed: Array, compute: Callable[[], Any], otherwise: Any) -> Any:
+    """`compute()` if `needed`. Under `vmap` too, it is skipped if no member needs it."""
+    return jax.lax.cond(
+        any_member(needed), lambda: either(needed, compute(), otherwise), lambda: otherwise
+    )

@@ -32,6 +32,8 @@ class History(NamedTuple):
 class _Loop(NamedTuple):
     step: Callable[..., Any]
     remaining: Callable[..., Array] | None
+    lean: Callable[[Any], Any]
+    full: Callable[[Any], Any]
     tolerance: Array
     first_judged: Array
     most: Array
@@ -54,13 +56,16 @@ def iterate(
     patience: int | Array | None = None,
     remaining: Callable[[State], Array] | None = None,
     progress: Progress | None = None,
+    lean: Callable[[State], Any] = lambda state: state,
+    full: Callable[[Any], State] = lambda state: state,
 ) -> tuple[State, History]:
     """Repeat `state, cost = step(state)` until the cost changes by less than `tolerance`.
 
     If given, `remaining(state)` is compared with the tolerance in place of that change.
     It ignores the tolerance for the first `least` steps, and always stops at `iterations` and at a
     cost that is not finite. `patience` is a lower limit than `iterations`, which may be traced.
-    Gradients go back through the steps that ran, in bounded memory.
+    Gradients go back through the steps that ran, in bounded memory. They save `lean(state)`, from
+    which `full` must rebuild it.
     `progress` is called on the host with an estimate of the fraction done.
     """
     dtype = jnp.result_type(float)
@@ -68,6 +73,8 @@ def iterate(
     loop = _Loop(
         hoisted(step, state),
         remaining and hoisted(remaining, state),
+        jax.tree_util.Partial(lean),
+        hoisted(full, lean(state)),
         jnp.asarray(tolerance, dtype),
         jnp.array(max(min(least, iterations - 1), 1)),
         jnp.asarray(iterations if patience is None else patience),
@@ -137,9 +144,9 @@ def _record(loop: _Loop, start: _Carry) -> tuple[_Carry, tuple[Tape, Array, Arra
     def advance(state: tuple[_Carry, Tape, Array]) -> tuple[_Carry, Tape, Array]:
         carry, tape, time = state
         moved = _unless_done(_unfinished(loop, carry), _advance(loop, carry), carry)
-        return moved, tape.write(time, time, carry.state), time + 1
+        return moved, tape.write(time, time, loop.lean(carry.state)), time + 1
 
-    first = start, Tape.blank(start.state, len(start.costs)), jnp.array(0)
+    first = start, Tape.blank(loop.lean(start.state), len(start.costs)), jnp.array(0)
     end, tape, steps = jax.lax.while_loop(
         lambda state: any_member(_unfinished(loop, state[0])), advance, first
     )
@@ -155,10 +162,12 @@ def _unroll(
     # The loop's leaves come first, and those of the step first among them.
     count = sum(moving.flags[: len(jax.tree.leaves(loop.step))])
 
-    def advance(time: Array, state: Any) -> Any:
-        return _unless_done(time < own_steps, loop.step(state)[0], state)
+    def advance(time: Array, lean: Any) -> Any:
+        return _unless_done(time < own_steps, loop.lean(loop.step(loop.full(lean))[0]), lean)
 
-    def retreat(time: Array, state: Any, adjoint: Any) -> Any:
+    def retreat(time: Array, lean: Any, adjoint: Any) -> Any:
+        state = loop.full(lean)
+
         def step(data: list[Array], moved: list[Array]) -> tuple[list[Array], Array]:
             changed = moving.into(arguments, data + given[count:])[0]
             after, cost = changed.step(parts.into(state, moved))

@@ -77,7 +77,7 @@ def minimize(
     fixed = [leaf if free is None else None for leaf, free in zip(leaves, start, strict=True)]
     free, history, value = _minimize(
         PlugIn.of(jax.tree_util.Partial(_call, PlugIn.of(cost), structure, fixed, args)),
-        structure.unflatten(start),
+        jax.tree.unflatten(structure, start),
         TOLERANCE.check("tolerance", tolerance),
         lbfgs() if solver is None else _SOLVER.check("solver", solver),
         ITERATIONS.check_static("iterations", iterations),
@@ -87,7 +87,7 @@ def minimize(
     if not is_traced((history, value)):
         steps, converged = int(steps), bool(converged)
         costs = trim(costs, steps)
-        _check(value, costs, converged or tolerance == 0)
+        _check(value, costs, bool(converged or tolerance == 0))
     return Minimum(
         parameters=parameters, cost=value, costs=costs, iterations=steps, converged=converged
     )

@@ -24,8 +24,9 @@ def as_real_vector(tree: Any) -> tuple[Array, Callable[[Array], Any]]:
     leaves, structure = jax.tree.flatten(tree)
     parts = [(leaf.real, leaf.imag) if jnp.iscomplexobj(leaf) else (leaf,) for leaf in leaves]
     vector, unravel = ravel_pytree(parts)
-    return vector, lambda vector: structure.unflatten(
-        [jax.lax.complex(*part) if len(part) == 2 else part[0] for part in unravel(vector)]
+    return vector, lambda vector: jax.tree.unflatten(
+        structure,
+        [jax.lax.complex(*part) if len(part) == 2 else part[0] for part in unravel(vector)],
     )
 
 
@@ -88,7 +89,7 @@ class Newton:
             solved &= (jnp.diag(hessian) + damping * scale > 0).all()
             return step, solved & (cost(jax.lax.stop_gradient(point + step)) <= value + slack)
 
-        damping, _ = jax.lax.while_loop(
+        damping, _trials = jax.lax.while_loop(
             lambda tried: (tried[1] < _TRIALS) & ~attempt(tried[0])[1],
             lambda tried: (next_damping(tried[0], jnp.array(False)), tried[1] + 1),
             (state.damping, 0),

@@ -82,7 +82,7 @@ def _made_differentiable(function: Callable[[], Any]) -> Any:
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
         results = results if primitive.multiple_results else [results]
         values.update(zip(equation.outvars, results, strict=True))
-    return jax.tree.structure(shapes).unflatten(map(read, traced.jaxpr.outvars))
+    return jax.tree.unflatten(jax.tree.structure(shapes), map(read, traced.jaxpr.outvars))
 
 
 _with_finite_gradient = with_adjoint(

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_BYTES, _FEWEST, _MOST = 2**26, 16, 64
+_BYTES, _FEWEST, _MOST = 2**25, 16, 64
 
 
 class Tape(NamedTuple):
@@ -25,7 +25,7 @@ class Tape(NamedTuple):
         """Room for a loop of at most that many `steps`."""
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
         slots = min(steps, max(min(_BYTES // size, _MOST), _FEWEST))
-        states = jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), state)
+        states = jax.tree.map(lambda leaf: jax.lax.empty((slots, *leaf.shape), leaf.dtype), state)
         return cls(states, jnp.arange(slots))
 
     def read(self, slot: Array) -> Any:

@@ -83,6 +83,8 @@ class SpectralMethod(ConvolutiveMethod):
             tolerance=self.tolerance,
             least=self.plateau if problem.guide is None else 0,
             progress=problem.progress,
+            lean=lambda state: (state[0].lean(), state[1]),
+            full=lambda state: (state[0].full(), state[1]),
         )
         unmixing = small.matmul(demixing.unmixing, observations.whitener)
         gains = model.gains / model.gains.sum(1, keepdims=True) if self.wiener else model.gains
