@@ -15,6 +15,7 @@ import jaxbss
 from experiments.tables import heading, row
 from experiments.timing import peak_bytes, timed
 from jaxbss.methods.convolutive import ConvolutiveMethod
+from jaxbss.plugins import value_of
 
 ROOM_METHODS = [
     name for name, kind in jaxbss.METHODS.items() if issubclass(kind, ConvolutiveMethod)
@@ -37,7 +38,7 @@ def measure(method: str, interface: str, size: str, batch: int) -> tuple[float, 
     x = mixtures(batch if interface == "vmap" else 1, channels, seconds * rate, rate)
 
     def separate(x: jax.Array) -> jax.Array:
-        return jaxbss.separate(x, method, sources=channels, sample_rate=rate).sources
+        return jaxbss.separate(x, value_of(method), sources=channels, sample_rate=rate).sources
 
     call, argument = {
         "call": (separate, x[0]),
@@ -52,7 +53,7 @@ def measure(method: str, interface: str, size: str, batch: int) -> tuple[float, 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=ROOM_METHODS)
+    parser.add_argument("--methods", nargs="+", default=ROOM_METHODS, help="or FILE.py:name")
     parser.add_argument("--interfaces", nargs="+", default=["call", "vmap", "grad"])
     parser.add_argument("--sizes", nargs="+", default=["2x8x16000"], help="CHANNELSxSECONDSxRATE")
     parser.add_argument("--batch", type=int, default=8, help="recordings in a vmap")

@@ -1,6 +1,7 @@
 """Hand-written reverse modes, for functions that may close over traced values."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -75,7 +76,9 @@ def with_adjoint(
     def rule(arguments: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
         result, saved = forward(*arguments) if forward else (function(*arguments), None)
         moving, outputs = Moving.among(tangents), Moving.among(result)
-        known, structure = jax.tree.flatten((arguments, saved))
+        # Empty slices of the results show the batching rule which of them differ in a batch.
+        marks = [jax.lax.slice(leaf, *[(0,) * leaf.ndim] * 2) for leaf in outputs.of(result)]
+        known, structure = jax.tree.flatten((arguments, saved, marks))
         blank = jax.tree.map(lambda leaf: np.zeros(jnp.shape(leaf), jax.float0), result)
 
         def push(known: list[Array], tangents: list[Array]) -> list[Array]:
@@ -87,11 +90,11 @@ def with_adjoint(
             )[1]
 
         def pull(known: list[Array], cotangents: list[Array]) -> list[Array]:
-            arguments, saved = jax.tree.unflatten(structure, known)
+            arguments, saved, _ = jax.tree.unflatten(structure, known)
             return backward(moving, arguments, saved, outputs.into(blank, cotangents))
 
         types = tuple(jax.typeof(leaf) for leaf in outputs.of(result))
-        linear = _Linear(push, pull, len(known), types)
+        linear = _Linear(push, pull, len(known), moving.flags, types)
         return result, outputs.into(blank, _linear.bind(*known, *moving.of(tangents), by=linear))
 
     differentiable = jax.custom_jvp(function)
@@ -100,11 +103,16 @@ def with_adjoint(
 
 
 class _Linear(NamedTuple):
-    """A linear map and its transpose. The first `known` operands are its coefficients."""
+    """A linear map and its transpose.
+
+    The first `known` operands are its coefficients: the function's arguments, of which the `moving`
+    ones have tangents, then what was saved, and last a mark for each result.
+    """
 
     push: Callable[..., list[Array]]
     pull: Callable[..., list[Array]]
     known: int
+    moving: tuple[bool, ...]
     types: tuple[Any, ...]
 
 
@@ -118,14 +126,24 @@ def _transposed(cotangents: list[Any], *operands: Any, by: _Linear) -> list[Any]
     return [cotangent if ad.is_undefined_primal(operand) else None for operand, cotangent in pairs]
 
 
-def _batched(operands: Sequence[Array], axes: Sequence[Any], by: _Linear) -> tuple[Any, list[int]]:
+def _batched(operands: Sequence[Array], axes: Sequence[Any], by: _Linear) -> tuple[Any, list[Any]]:
     pairs = list(zip(operands, axes, strict=True))
     size = next(operand.shape[axis] for operand, axis in pairs if axis is not None)
     tangents = [batching.bdim_at_front(*pair, size) for pair in pairs[by.known :]]
     each = functools.partial(jax.vmap, in_axes=(list(axes[: by.known]), 0), axis_size=size)
     types = tuple(jax.core.ShapedArray((size, *kind.shape), kind.dtype) for kind in by.types)
-    batch = _Linear(each(by.push), each(by.pull), by.known, types)
-    return _linear.bind(*operands[: by.known], *tangents, by=batch), [0] * len(types)
+    batch = by._replace(push=each(by.push), pull=each(by.pull), types=types)
+    results = _linear.bind(*operands[: by.known], *tangents, by=batch)
+    # JAX needs a tangent to be shared by a batch if its result is, unless tangents alone vary.
+    primal_axes = itertools.compress(axes, by.moving)
+    alike = all(
+        p is not None or t is None for p, t in zip(primal_axes, axes[by.known :], strict=True)
+    )
+    shared = [alike and axis is None for axis in axes[by.known - len(types) : by.known]]
+    return (
+        [result[0] if same else result for result, same in zip(results, shared, strict=True)],
+        [None if same else 0 for same in shared],
+    )
 
 
 def _differentiated(operands: Any, tangents: Any, by: _Linear) -> Any:

@@ -61,6 +61,11 @@ def is_reference(text: Any) -> bool:
     return isinstance(text, str) and ":" in text and text.rpartition(":")[2].isidentifier()
 
 
+def value_of(given: Any) -> Any:
+    """What `given` names if it is a reference, or else itself."""
+    return load(given) if is_reference(given) else given
+
+
 def load(reference: str) -> Any:
     """The object that `FILE.py:name` or `module:name` names. It runs that file."""
     source, _, name = reference.rpartition(":")

@@ -6,12 +6,14 @@ import itertools
 import numpy as np
 
 from jaxbss import METHODS, scenes
+from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
 
 RATE, SAMPLES = 16_000, 48_000
 INSTANTANEOUS = [name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod)]
 CONVOLUTIVE = [name for name, kind in METHODS.items() if issubclass(kind, ConvolutiveMethod)]
+SAMPLERS = [name for name, kind in METHODS.items() if issubclass(kind, DriftingMethod)]
 # For tests that compile anew, which is most of their time: the fullest method of each family.
 FAMILIES = ["multiscale", "decorrelation", "nga-lp"]
 

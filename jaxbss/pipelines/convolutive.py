@@ -67,9 +67,9 @@ def _fit(
 ) -> tuple[Separator, History]:
     """The separator of the `rank` independent channels at unit variance."""
     # A fit with nothing to separate is arbitrary, and it or its derivative need not be finite.
-    project, restore, (signals, gain) = held_unless(
+    method, project, restore, (signals, gain) = held_unless(
         sensors.rank >= 2,
-        (sensors.project[:rank], sensors.restore[:, :rank], recording.normalised()),
+        (method, sensors.project[:rank], sensors.restore[:, :rank], recording.normalised()),
     )
     fitted = centre(signals, kept)
     guide = None

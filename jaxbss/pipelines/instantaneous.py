@@ -141,7 +141,8 @@ def _fit(
 ) -> _Fitted:
     sensors = surveyed.sensors
     # A fit of too few channels is arbitrary, and its derivative need not even be finite.
-    recording, surveyed = held_unless(sensors.rank >= max(sources, 2), (recording, surveyed))
+    enough = sensors.rank >= max(sources, 2)
+    method, recording, surveyed = held_unless(enough, (method, recording, surveyed))
     whitener, restore = surveyed.whitening(whitened)
     restore *= surveyed.deviation[:, None]
     white = _whiten(recording, mask, surveyed, whitener)
@@ -157,6 +158,8 @@ def _fit(
     )
     rows, history, unidentified = method.fit(problem)
     rows = unit_rows(rows)
+    usable = enough | jnp.isfinite(jnp.linalg.slogdet(jax.lax.stop_gradient(rows))[1])
+    rows = jnp.where(usable, rows, jnp.eye(len(rows), dtype=rows.dtype))
     mixing = restore @ jnp.linalg.inv(rows)
     order, signs = standard_form(jax.lax.stop_gradient(mixing), sources)
     root = jax.lax.rsqrt(surveyed.deviation)

@@ -181,7 +181,9 @@ def _unroll(
 
     zeros = jax.tree.map(jnp.zeros_like, arguments)
     adjoint = moving.of(zeros)[:count], parts.of(end.state)
-    total, first = reverse(advance, retreat, tape, steps, adjoint)
+    # A loss ignores some fits, such as those from a start that lost.
+    asked = any_member(jnp.array([leaf.any() for leaf in (*adjoint[1], end.costs)]).any())
+    total, first = reverse(advance, retreat, tape, steps * asked, adjoint)
     rest = moving.of((zeros[0], zeros[1]._replace(state=parts.into(start.state, first))))
     return total + rest[count:]
 

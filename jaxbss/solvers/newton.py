@@ -1,11 +1,12 @@
 """Damped Newton steps on any pytree, as an optax optimiser."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
@@ -36,63 +37,56 @@ class NewtonState(NamedTuple):
     damping: Array
 
 
-@dataclasses.dataclass(frozen=True)
-class Newton:
-    """Newton's method on the exact Hessian, for up to 4,096 real numbers.
+@functools.cache  # one object for each damping, so that it compiles once
+def Newton(damping: float = FIRST_DAMPING) -> optax.GradientTransformationExtraArgs:
+    """Newton's method on the exact Hessian, for up to 4,096 real numbers, as an optax optimiser.
 
     The Hessian's diagonal is raised until it is positive definite and the step lowers the cost,
     and is lowered again after that. Marquardt, "An algorithm for least-squares estimation of
-    nonlinear parameters", SIAM J. Appl. Math., 1963. It serves wherever an optax optimiser does.
+    nonlinear parameters", SIAM J. Appl. Math., 1963.
 
-    Attributes:
-        damping: What is first added to the diagonal, as a share of its mean size.
+    Args:
+        damping: What is first added to the diagonal, as a share of its size.
     """
+    start = functools.partial(_start, _DAMPING.check("damping", damping))
+    return optax.GradientTransformationExtraArgs(start, _update)
 
-    damping: float = FIRST_DAMPING
 
-    def init(self, parameters: Any) -> NewtonState:
-        """The state before the first step."""
-        vector = as_real_vector(parameters)[0]
-        if len(vector) > MOST_PARAMETERS:
-            raise InputError(
-                f"Newton takes at most {MOST_PARAMETERS} real parameters, not {len(vector)}. Use "
-                "optax.lbfgs()."
-            )
-        return NewtonState(jnp.asarray(_DAMPING.check("damping", self.damping), vector.dtype))
-
-    def update(
-        self,
-        updates: Any,
-        state: NewtonState,
-        params: Any,
-        *,
-        value: Array,
-        value_fn: Any,
-        **_: Any,
-    ) -> tuple[Any, NewtonState]:
-        """The step for the gradient `updates`, in optax's terms."""
-        (point, unravel), gradient = as_real_vector(params), as_real_vector(updates)[0]
-
-        def cost(vector: Array) -> Array:
-            return value_fn(unravel(vector))
-
-        unit = jnp.eye(len(point), dtype=point.dtype)
-        bend = jax.linearize(jax.grad(cost), point)[1]
-        hessian = jax.lax.map(bend, unit, batch_size=min(_COLUMNS_AT_ONCE, len(point)))
-        # Without curvature, the damping alone gives a step down the gradient.
-        scale = jnp.abs(hessian).max(1)
-        scale += 1e-6 * scale.max() + jnp.where(scale.any(), 1e-18, jnp.abs(gradient).max() + 1e-18)
-        slack = 4 * jnp.finfo(point.dtype).eps * jnp.abs(value)
-
-        def attempt(damping: Array) -> tuple[Array, Array]:
-            step, solved = damped_step(gradient, hessian, damping * scale * unit)
-            solved &= (jnp.diag(hessian) + damping * scale > 0).all()
-            return step, solved & (cost(jax.lax.stop_gradient(point + step)) <= value + slack)
-
-        damping, _trials = jax.lax.while_loop(
-            lambda tried: (tried[1] < _TRIALS) & ~attempt(tried[0])[1],
-            lambda tried: (next_damping(tried[0], jnp.array(False)), tried[1] + 1),
-            (state.damping, 0),
+def _start(damping: float, parameters: Any) -> NewtonState:
+    vector = as_real_vector(parameters)[0]
+    if len(vector) > MOST_PARAMETERS:
+        raise InputError(
+            f"Newton takes at most {MOST_PARAMETERS} real parameters, not {len(vector)}. Use "
+            "optax.lbfgs()."
         )
-        step, accepted = attempt(damping)
-        return unravel(jnp.where(accepted, step, 0)), NewtonState(next_damping(damping, accepted))
+    return NewtonState(jnp.asarray(damping, vector.dtype))
+
+
+def _update(
+    updates: Any, state: NewtonState, params: Any, *, value: Array, value_fn: Any, **_: Any
+) -> tuple[Any, NewtonState]:
+    (point, unravel), gradient = as_real_vector(params), as_real_vector(updates)[0]
+
+    def cost(vector: Array) -> Array:
+        return value_fn(unravel(vector))
+
+    unit = jnp.eye(len(point), dtype=point.dtype)
+    bend = jax.linearize(jax.grad(cost), point)[1]
+    hessian = jax.lax.map(bend, unit, batch_size=min(_COLUMNS_AT_ONCE, len(point)))
+    # Without curvature, the damping alone gives a step down the gradient.
+    scale = jnp.abs(hessian).max(1)
+    scale += 1e-6 * scale.max() + jnp.where(scale.any(), 1e-18, jnp.abs(gradient).max() + 1e-18)
+    slack = 4 * jnp.finfo(point.dtype).eps * jnp.abs(value)
+
+    def attempt(damping: Array) -> tuple[Array, Array]:
+        step, solved = damped_step(gradient, hessian, damping * scale * unit)
+        solved &= (jnp.diag(hessian) + damping * scale > 0).all()
+        return step, solved & (cost(jax.lax.stop_gradient(point + step)) <= value + slack)
+
+    damping, _trials = jax.lax.while_loop(
+        lambda tried: (tried[1] < _TRIALS) & ~attempt(tried[0])[1],
+        lambda tried: (next_damping(tried[0], jnp.array(False)), tried[1] + 1),
+        (state.damping, 0),
+    )
+    step, accepted = attempt(damping)
+    return unravel(jnp.where(accepted, step, 0)), NewtonState(next_damping(damping, accepted))

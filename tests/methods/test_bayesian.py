@@ -79,10 +79,13 @@ def test_the_evidence_is_in_the_inputs_units():
 
 
 def test_speech_is_levelled_so_that_its_loudness_is_not_taken_for_drift():
-    scene = scenes.speech(0, None, 6000)
-    result = separate(scene.x, "nsica-smc")
-    assert result.method.level and not fitted("nsica-smc").method.level
-    assert scenes.pairing(scene, result.sources)[0] > 8
+    def decibels(scene):
+        result = separate(scene.x, "nsica-smc")
+        assert result.method.level and not fitted("nsica-smc").method.level
+        return scenes.pairing(scene, result.sources)[0]
+
+    # One filter's luck moves a score by 5 dB. Unlevelled, these scenes have a mean near 0.
+    assert np.mean([decibels(scenes.speech(seed, None, 6000)) for seed in range(3)]) > 8
 
 
 def test_three_sources_in_two_channels_come_near_the_oracle():

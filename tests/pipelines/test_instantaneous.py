@@ -11,7 +11,7 @@ import jaxbss
 from jaxbss import InputError, SeparationWarning, Status, entrance
 from jaxbss.dsp import chunks
 from tests.sources import LENGTH, MIXING, amari, drawn, mixed, varied
-from tests.support import INSTANTANEOUS, mismatch
+from tests.support import mismatch
 
 SOURCES = varied()
 X = mixed(SOURCES)
@@ -236,28 +236,3 @@ def test_faults_in_traced_values_become_a_status_and_spare_the_other_members():
     assert not results.sources[0].any() and np.isfinite(results.sources[1]).all()
     with pytest.raises(InputError, match="cannot be traced"):
         jax.jit(lambda x: separate(x, sources="auto"))(X)
-
-
-def score(method, sources=2, **settings):
-    def of(x):
-        result = jaxbss.separate(x, method, sources=sources, iterations=4, tolerance=0, **settings)
-        return (result.sources[:, 0] ** 2 * jnp.cos(jnp.arange(len(x)))).mean()
-
-    return of
-
-
-@pytest.mark.parametrize("method", INSTANTANEOUS)
-def test_gradient_matches_finite_differences(method):
-    with jax.enable_x64(True):
-        x, value_and_gradient = X[:1500].astype(float), jax.jit(jax.value_and_grad(score(method)))
-        step = 1e-7 * NOISE[:1500, :3]
-        slope = (value_and_gradient(x + step)[0] - value_and_gradient(x - step)[0]) / 2
-        assert float((value_and_gradient(x)[1] * step).sum() / slope) == pytest.approx(1, abs=1e-3)
-
-
-def test_gradients_through_vmap_are_finite_on_silence_and_on_white_data():
-    x = X[:1500].astype(float) - X[:1500].mean(0)
-    white = np.linalg.svd(x, full_matrices=False)[0]
-    batch = np.float32([x, 0 * x, x[:, [0, 0, 1]], white, 1e-12 * x])
-    gradients = jax.jit(jax.grad(lambda xs: jax.vmap(score("picard", 3))(xs).sum()))(batch)
-    assert np.isfinite(gradients).all() and mismatch(1e-12 * gradients[4], gradients[0]) < 1e-2

@@ -1,0 +1,1 @@
+"""Train a source model through unrolled AuxIVA: `python -m experiments.learned --help`."""
