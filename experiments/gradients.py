@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxbss
-from experiments.ica import scenes
 from experiments.interfaces import mixtures
 from experiments.tables import heading, row
 from experiments.timing import timed
 from jaxbss.checks import choose_method
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.plugins import value_of
+from jaxbss.scenes.densities import independent_sources
 
 RATE, WINDOW, ITERATIONS = 16_000, 4096, 50
 METHODS = ["picard", "fastica", "infomax", "sobi", "decorrelation", "auxiva", "ilrma", "multiscale"]
@@ -29,7 +29,7 @@ def ratios(names: list[str], seconds: float) -> None:
     """Each method at its defaults: two talkers, or 16 sources of 2,500 samples a second."""
     heading("Method", "Fit s", "With gradient s", "Ratio", "First call s", "Working MB")
     random = np.random.default_rng(0)
-    sources = scenes.sources(["laplace", "uniform"] * 8, int(2500 * seconds), random)
+    sources = independent_sources(["laplace", "uniform"] * 8, int(2500 * seconds), random)
     # Each has its own colour, which the second-order methods need.
     sources += np.linspace(-0.6, 0.6, 16) * np.roll(sources, 1, 0)
     for name in names:

@@ -1,24 +1,33 @@
 """pyroomacoustics, from waveform to waveform. As a script: `peer.py INPUT OUTPUT`, by FastMNMF2."""
 
 import sys
+from typing import Any
 
 import numpy as np
 import pyroomacoustics
+from scipy.fft import next_fast_len
 from scipy.signal import ShortTimeFFT, get_window
 
 ITERATIONS = 50
-# For each name: the peer's function and its settings, then jaxbss's method and the same settings.
-TWINS = {
-    "auxiva": ("auxiva", {"model": "laplace"}, "auxiva", {"model": "laplace"}),
-    "auxiva, gauss": ("auxiva", {"model": "gauss"}, "auxiva", {"model": "gauss"}),
-    "ilrma": ("ilrma", {"n_components": 2}, "ilrma", {"bases": 2}),
-    "fastmnmf": ("fastmnmf2", {"n_components": 8}, "fastmnmf", {"bases": 8}),
+METHODS = {
+    "auxiva": ("auxiva", {"model": "laplace"}),
+    "auxiva-gauss": ("auxiva", {"model": "gauss"}),
+    "ilrma": ("ilrma", {"n_components": 2}),
+    "fastmnmf": ("fastmnmf2", {"n_components": 8}),
 }
+
+
+def run(case: Any, seed: int, algorithm: str, window: int) -> np.ndarray:
+    """For sweeps. `window` is as at 16 kHz, and follows the rate."""
+    scaled = 4 * next_fast_len(round(window * case.sample_rate / 64_000), real=True)
+    return separate(algorithm, case.mixture, case.references.shape[1], scaled)
 
 
 def separate(name: str, mixture: np.ndarray, sources: int, window: int) -> np.ndarray:
     """`(samples, sources)`, or the first microphone's copies where the peer fails."""
-    function, settings = TWINS[name][:2]
+    function, settings = METHODS[name]
+    if sources > mixture.shape[1] and name != "fastmnmf":
+        return mixture[:, [0] * sources]
     count = {} if function == "ilrma" else {"n_src": sources}  # its ILRMA is square only
     transform = ShortTimeFFT(get_window("hann", window), window // 4, fs=1)
     spectra = transform.stft(mixture.T.astype(float)).T

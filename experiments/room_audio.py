@@ -1,135 +1,67 @@
-"""Quality and warm time on room audio, beside pyroomacoustics in the same run."""
+"""The table of `configs/rooms.yaml`: the default beside the peer's best setting for each class.
+
+All of the peer's settings run on a class's first scenes, and the best of them on the rest.
+"""
 
 import argparse
-import functools
-import time
-from collections.abc import Callable, Iterator
+import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-import jaxbss
-from experiments import peer, suite
 from experiments.tables import heading, row
-from jaxbss.scenes import Scene
+from jaxbss.sweep import Sweep, config, read
 
-WINDOWS = (4096, 8192, 16_384)
-
-
-class Run(NamedTuple):
-    """One contender's SI-SDR gains on some scenes, and its mean time a scene."""
-
-    gains: np.ndarray
-    seconds: float
+CONFIG = Path(__file__).parents[1] / "configs" / "rooms.yaml"
+SCREENED, FINALISTS = 4, 2
+SETTING = ["method.algorithm", "method.window"]
+LIVE = {"Live 2": 9, "Live 3": 5, "Live 4": 1}  # all the scenes that the recordings give
 
 
-def measure(separate: Callable[[np.ndarray, int], np.ndarray], scenes: list[Scene]) -> Run:
-    """Time `separate(mixture, sources)` on every scene, then score it."""
-    problems = [(scene.mixture.astype(np.float32), scene.images.shape[1]) for scene in scenes]
-    start = time.perf_counter()
-    estimates = [separate(*problem) for problem in problems]
-    seconds = (time.perf_counter() - start) / len(scenes)
-    return Run(np.array(list(map(suite.improvement, scenes, estimates))), seconds)
+def results(folder: Path, scene: dict[str, Any], methods: Any, count: int) -> pd.DataFrame:
+    """The rows of those methods on `count` scenes of a class. Finished runs are reused."""
+    changes = {"scenes": scene, "methods": methods, "seeds.count": count, "figures": []}
+    overrides = [f"{key}={json.dumps(value)}" for key, value in changes.items()]
+    Sweep(CONFIG, overrides, ["experiments"]).run(folder)
+    return read(folder)
 
 
-def ours(scenes: list[Scene], method: str, **settings: Any) -> Run:
-    """jaxbss, after a first call that compiles."""
+def best_peer(folder: Path, scene: dict[str, Any], peer: Any, count: int) -> pd.DataFrame:
+    """The rows of the setting with the best mean."""
 
-    def separate(mixture: np.ndarray, sources: int) -> np.ndarray:
-        result = jaxbss.separate(
-            mixture, method, sample_rate=suite.RATE, sources=sources, **settings
-        )
-        return np.asarray(result.sources)
+    def leaders(rows: pd.DataFrame) -> pd.Index:
+        return rows.groupby(SETTING)["si_sdr_gain"].mean().nlargest(FINALISTS).index
 
-    measure(separate, scenes[:1])
-    return measure(separate, scenes)
-
-
-def theirs(scenes: list[Scene], name: str, window: int) -> Run:
-    """The peer."""
-    return measure(functools.partial(peer.separate, name, window=window), scenes)
-
-
-def versus(mine: Run, other: Run) -> Iterator[str]:
-    """The cells that compare two runs."""
-    yield from (f"{run.gains.mean():.1f}" for run in (mine, other))
-    yield from (f"{run.seconds:.3f}" for run in (mine, other))
-    yield f"{other.seconds / mine.seconds:.1f}x"
-
-
-VERSUS = ("jaxbss dB", "peer dB", "jaxbss s", "peer s", "Speed-up")
-
-
-def same_settings(draw: Callable[[int, int], list[Scene]], channels: list[int]) -> None:
-    """Each method beside its twin, at the same window, bases and iterations."""
-    heading("Method", "Channels", "Scenes", *VERSUS)
-    for count in channels:
-        scenes = draw(count, count)
-        for name, (_, _, method, settings) in peer.TWINS.items():
-            fixed = {"window": WINDOWS[0], "iterations": peer.ITERATIONS, "tolerance": 0}
-            mine = ours(scenes, method, **fixed, **settings)
-            row(name, count, len(scenes), *versus(mine, theirs(scenes, name, WINDOWS[0])))
-
-
-def default(classes: dict[str, list[Scene]], peers: list[str]) -> None:
-    """The default beside the best of the peer's methods and windows, chosen with hindsight."""
-    heading("Class", "Scenes", "Best peer", *VERSUS, "Over 3 dB behind")
-    for label, scenes in classes.items():
-        mine = ours(scenes, "multiscale")
-        runs = {
-            (name, window): theirs(scenes, name, window) for name in peers for window in WINDOWS
-        }
-        (name, window), best = max(runs.items(), key=lambda item: item[1].gains.mean())
-        behind = int((mine.gains < best.gains - 3).sum())
-        row(label, len(scenes), f"{name}, {window}", *versus(mine, best), behind)
+    first = leaders(results(folder, scene, peer, min(SCREENED, count)))
+    finalists = [peer | {"algorithm": name, "window": int(window)} for name, window in first]
+    rows = results(folder, scene, finalists, count)
+    return rows[(rows[SETTING] == leaders(rows)[0]).all(axis=1)]
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["same-settings", "default", "panned"])
-    parser.add_argument("--data", type=Path, help="real speech and rooms; generated if left out")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
-    parser.add_argument("--per-room", type=int, default=4, help="scenes a room and seed")
-    parser.add_argument("--seconds", type=float, default=8)
-    parser.add_argument("--channels", type=int, nargs="+", default=[2, 3, 4, 8])
-    parser.add_argument(
-        "--classes", nargs="+", default=["2x2"], help="SOURCESxMICROPHONES, or live"
-    )
-    parser.add_argument("--peers", nargs="+", choices=peer.TWINS, default=list(peer.TWINS))
+    parser.add_argument("-o", "--output", type=Path, required=True, help="holds finished runs")
+    parser.add_argument("--classes", nargs="+", help="labels from the config; left out, all")
+    parser.add_argument("--scenes", type=int, help="in a class")
     options = parser.parse_args(arguments)
-    if "live" in options.classes and options.data is None:
-        parser.error("the live class needs --data")
-
-    def draw(sources: int, microphones: int) -> list[Scene]:
-        size = (sources, microphones, options.per_room)
-        return [
-            s
-            for seed in options.seeds
-            for s in suite.rooms(options.data, *size, seed, options.seconds)
-        ]
-
-    def draw_class(label: str) -> list[Scene]:
-        return (
-            list(suite.live_pairs(options.data))
-            if label == "live"
-            else draw(*map(int, label.split("x")))
-        )
-
-    if options.table == "same-settings":
-        same_settings(draw, options.channels)
-    elif options.table == "default":
-        default({label: draw_class(label) for label in options.classes}, options.peers)
-    else:
-        scenes = [
-            s for seed in options.seeds for s in suite.panned(options.data, options.per_room, seed)
-        ]
-        scores = [
-            suite.score(s, jaxbss.separate(s.mixture, sample_rate=suite.RATE).sources)
-            for s in scenes
-        ]
-        heading("Scenes", "Mean SI-SDR", "Worst")
-        row(len(scenes), f"{np.mean(scores):.1f}", f"{min(scores):.1f}")
+    whole = config.read(CONFIG, [])
+    default, peer = whole.methods
+    heading("Class", "Scenes", "Best peer", "jaxbss dB", "Peer dB", "Lead", "Over 3 dB behind")
+    leads = []
+    for scene in (point for entry in whole.scenes for point in config.points(entry, "scenes")):
+        if (label := scene["label"]) not in (options.classes or [label]):
+            continue
+        count = min(options.scenes or whole.seeds.count, LIVE.get(label, config.MOST_RUNS))
+        theirs = best_peer(options.output / "peer", scene, peer, count)
+        ours = results(options.output / "jaxbss", scene, default, count)
+        gains = [rows["si_sdr_gain"].to_numpy() for rows in (ours, theirs)]
+        leads.append(lead := np.subtract(*gains))
+        setting = ", ".join(map(str, theirs[SETTING].iloc[0]))
+        row(label, count, setting, *(f"{g.mean():.1f}" for g in (*gains, lead)), (lead < -3).sum())
+    every, mean = np.concatenate(leads), np.mean([lead.mean() for lead in leads])
+    row("Mean of the classes", len(every), "", "", "", f"{mean:.1f}", (every < -3).sum())
 
 
 if __name__ == "__main__":

@@ -53,15 +53,6 @@ def narrowband_pairs(data: Path | None, per_room: int, seed: int, seconds: float
     ]
 
 
-def panned(data: Path | None, count: int, seed: int) -> Iterator[Scene]:
-    """Two talkers, one panned to each side."""
-    random = np.random.default_rng(seed)
-    for _ in range(count):
-        mixing = scenes.panning([random.uniform(10, 35), random.uniform(55, 80)])
-        dry = _talkers(data, 2, 8, random)
-        yield scenes.instantaneous(dry, mixing, noise_db=NOISE_DB, seed=random).with_peak(0.5)
-
-
 def live_pairs(data: Path) -> Iterator[Scene]:
     """Every two talkers of each live recording, added together. Their filters are unknown."""
     for folder in sorted((data / "recordings").iterdir()):

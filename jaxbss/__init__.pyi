@@ -3,6 +3,7 @@ from . import costs as costs
 from . import interop as interop
 from . import metrics as metrics
 from . import scenes as scenes
+from . import sweep as sweep
 from .dsp.drift import highpass as highpass
 from .entrance import separate as separate
 from .errors import InputError as InputError

@@ -1,5 +1,7 @@
 """Users' own functions and networks, as settings of a method."""
 
+import functools
+import hashlib
 import importlib
 import importlib.util
 import sys
@@ -69,28 +71,51 @@ def value_of(given: Any) -> Any:
 def load(reference: str) -> Any:
     """The object that `FILE.py:name` or `module:name` names. It runs that file."""
     source, _, name = reference.rpartition(":")
-    module = _file(Path(source)) if source.endswith(".py") else _module(source)
-    if not hasattr(module, name):
+    if not hasattr(module := _source(source), name):
         raise InputError(f"{source} defines no {name!r}.")
     return getattr(module, name)
 
 
+def fingerprint(reference: str) -> str:
+    """A digest of the object's name, the code of its file, and the arrays in it."""
+    source, _, name = reference.rpartition(":")
+    digest = hashlib.sha256(name.encode() + _code(_source(source)))
+    for leaf in jax.tree.leaves(load(reference)):
+        if isinstance(leaf, Array | np.ndarray):
+            digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()
+
+
+@functools.cache  # a module that is imported stays as it was, though its file may change
+def _code(module: Any) -> bytes:
+    return Path(module.__file__).read_bytes()
+
+
+def _source(source: str) -> Any:
+    return _file(Path(source)) if source.endswith(".py") else _module(source)
+
+
 def _module(name: str) -> Any:
     parts = name.split(".")
-    if not all(map(str.isidentifier, parts)) or importlib.util.find_spec(parts[0]) is None:
-        raise InputError(f"No module {name!r} is installed. Name a file as FILE.py:name.")
-    return importlib.import_module(name)
+    try:
+        if all(map(str.isidentifier, parts)):
+            return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        name = error.name or name
+    raise InputError(f"No module {name!r} is installed. Name a file as FILE.py:name.")
 
 
 def _file(path: Path) -> Any:
-    name = f"jaxbss_plugin_{path.stem}_{abs(hash(path.resolve()))}"
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    code = path.read_bytes()
+    name = f"jaxbss_plugin_{path.stem}_{abs(hash((path.resolve(), code)))}"
     if name not in sys.modules:
-        if not path.is_file():
-            raise InputError(f"There is no file {path}.")
         spec: Any = importlib.util.spec_from_file_location(name, path)
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[name])
+            # Python's bytecode cache would miss an edit of the same length in the same second.
+            exec(compile(code, path, "exec"), vars(sys.modules[name]))
         except BaseException:
             del sys.modules[name]
             raise

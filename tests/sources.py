@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import chirp, lfilter
 
-from experiments.ica import scenes
+from jaxbss.scenes.densities import independent_sources
 
 LENGTH = 8000
 MIXING = np.array([[1, 0.6, -0.4], [0.5, -1, 0.7], [0.2, 0.8, 1]])
@@ -15,7 +15,7 @@ def standard(columns):
 
 
 def drawn(*densities, seed=0, samples=LENGTH):
-    return scenes.sources(densities, samples, np.random.default_rng(seed))
+    return independent_sources(densities, samples, np.random.default_rng(seed))
 
 
 def coloured(poles=(0.9, 0.2, -0.6), seed=0):

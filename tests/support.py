@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
 
+CONFIGS = Path(__file__).parents[1] / "configs"
 RATE, SAMPLES = 16_000, 48_000
 INSTANTANEOUS = [name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod)]
 CONVOLUTIVE = [name for name, kind in METHODS.items() if issubclass(kind, ConvolutiveMethod)]

@@ -40,6 +40,7 @@ def recordings(scene, tmp_path, monkeypatch):
     files |= zip(("alice", "bob"), scene.references.T, strict=True)
     for name, samples in files.items():
         soundfile.write(f"{name}.wav", samples, RATE)
+    Path("first.yaml").write_text(blocks(ROOT / "docs" / "sweeps.md", "yaml")[0], "utf-8")
     np.savetxt("drifting.csv", scenes.switching("B", 0, 300).x, delimiter=",")
     eeg = mixed(varied())
     np.save("eeg.npy", eeg)
@@ -51,7 +52,7 @@ def recordings(scene, tmp_path, monkeypatch):
 def test_python_examples(page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
-    assert names["result"].status is jaxbss.Status.OK
+    assert names["result"].status is jaxbss.Status.OK if "result" in names else names["rows"].size
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)

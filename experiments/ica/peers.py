@@ -5,6 +5,8 @@ import picard as python_picard
 from mne.preprocessing import infomax as mne_infomax
 from sklearn.decomposition import FastICA
 
+from jaxbss.sweep import Case, Found
+
 
 def picard(
     x: np.ndarray, seed: int, tolerance: float, orthogonal: bool, extended: bool
@@ -19,6 +21,13 @@ def fastica(x: np.ndarray, seed: int, tolerance: float) -> np.ndarray:
     ica = FastICA(tol=tolerance, max_iter=1000, random_state=seed)
     ica.fit_transform(x)
     return ica.components_
+
+
+def scikit_learn(case: Case, seed: int) -> Found:
+    """For sweeps."""
+    x = case.mixture.astype(float)
+    unmixing = fastica(x, seed, 1e-4)
+    return Found((x - x.mean(0)) @ unmixing.T, unmixing)
 
 
 def infomax(x: np.ndarray, seed: int, extended: bool) -> np.ndarray:

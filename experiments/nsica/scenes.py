@@ -48,6 +48,9 @@ PRIORS = {
 }
 
 
+ON_OFF = PRIORS["on-off"]
+
+
 def turning(sources: int, samples: int, channels: int = 2) -> np.ndarray:
     """Unit columns. In two channels they start 60 degrees apart; in more, at right angles."""
     turn = np.linspace(0, np.pi / 2, samples)[:, None]

@@ -1,4 +1,4 @@
-"""The default beside the paper's rule, and beside pyroomacoustics' TRINICON."""
+"""The default in rooms, and beside pyroomacoustics' TRINICON."""
 
 import functools
 
@@ -10,37 +10,7 @@ from experiments.paper import scenes
 from experiments.paper.figures import draws
 from experiments.reproduction import Study
 from experiments.thesis.fits import signal_ratio
-from experiments.thesis.scenes import TABLE_4_1
 from experiments.timing import timed
-
-VARIANTS = {
-    "`nga-lp`": {"method": "nga-lp"},
-    "`nga`": {"method": "nga"},
-    "`nga-lp`, adaptive shape": {"method": "nga-lp", "score": "adaptive"},
-    "`nga-lp`, shared predictor": {"method": "nga-lp", "predictor": "shared"},
-    "`nga-lp` from the identity": {"method": "nga-lp", "start": "identity"},
-    "`nga` from the identity": {"method": "nga", "start": "identity"},
-    "The paper's NGA-LP, folded": {"method": "nga-lp", "solver": "block"},
-    "The paper's NGA": {"method": "nga", "solver": "block"},
-}
-
-
-def quality(study: Study) -> None:
-    """Quality
-
-    Mean SIR in dB after projection back over 30 draws, with how many are below 20 dB. The spectral
-    error is that of the first column's draws, in dB against the image at the first microphone.
-    """
-    random = study.random
-    systems = scenes.restricted, lambda _: TABLE_4_1, scenes.unrestricted
-    sets = [[scenes.speech(study.data, random, f(random)) for _ in study.runs(30)] for f in systems]
-    rows = []
-    for name, settings in VARIANTS.items():
-        fits = [[(jaxbss.separate(s.mixture, **settings), s) for s in each] for each in sets]
-        ratios = np.array([[scenes.sir(r.separator, s) for r, s in each] for each in fits])
-        error = np.mean([scenes.spectral_error(r.sources, s.references) for r, s in fits[0]])
-        rows.append([name, *(f"{row.mean():.1f} ({(row < 20).sum()})" for row in ratios), error])
-    study.table(["Method", "The paper's kind", "Table 4.1", "Any roots", "Spectral error"], rows)
 
 
 def rooms(study: Study) -> None:
@@ -96,4 +66,4 @@ def trinicon(study: Study) -> None:
     study.table(["Method", "SIR", "First s", "Warm s", "Time"], rows)
 
 
-ALL = [quality, rooms, trinicon]
+ALL = [rooms, trinicon]

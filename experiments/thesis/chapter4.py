@@ -9,7 +9,7 @@ from experiments.thesis import drawing, fits, scenes
 from jaxbss.scenes import convolutive
 from jaxbss.solvers.squares import SOLVERS
 
-# By the angle of the second source's poles. The very first figure is a reading of damaged print.
+# Table 4.2, by the angle of the second source's poles. The first figure is read from damaged print.
 PUBLISHED = {
     0.30: (23.0, 19.994),
     0.28: (21.131, 19.220),
@@ -20,24 +20,8 @@ PUBLISHED = {
 BFGS = fits.thesis(5, 8, "bfgs")
 
 
-def table_4_2(study: Study) -> None:
-    """Table 4.2: two Gaussian AR(2) sources
-
-    As published, but for the number of lags, which is lost: 8 fits. Mean dB of 300 runs.
-    """
-    rows = []
-    for angle, published in PUBLISHED.items():
-        draws = [scenes.autoregressive(study.random, angle) for _ in study.runs(300)]
-        methods = BFGS, fits.default(5, weighting="optimal"), fits.default(5)
-        scores = [fits.mean_score(method, draws) for method in methods]
-        signals = fits.mean_score(BFGS, draws, fits.signal_ratio)
-        rows.append([f"{angle:.2f}", published, *scores, signals])
-    header = ["Published", "Thesis", "Optimal weighting", "Default", "Thesis, signal SIR"]
-    study.table(["Pole angle / π", *header], rows)
-
-
 def estimates(study: Study) -> None:
-    """Figures 4.1 to 4.3 and Table 4.3: the filters, and the length of the record
+    """Figures 4.1 and 4.2, and Table 4.3: the filters
 
     The scene of Table 4.2 at 0.3 π, 60 runs. The published values of Table 4.3 are lost.
     """
@@ -54,15 +38,6 @@ def estimates(study: Study) -> None:
         for name, filters in pairs.items()
     ]
     study.table(["Filter", *(f"Tap {tap}" for tap in range(5))], rows)
-    lengths = range(1000, 10_001, 1000)
-    scores = [
-        fits.mean_score(BFGS, [scenes.autoregressive(study.random, 0.3, n) for _ in study.runs(60)])
-        for n in lengths
-    ]
-    with study.figure("4.3", "quality rises with the number of samples.") as axes:
-        axes[0, 0].plot(lengths, scores, "o-", label=["Channel 1", "Channel 2"])
-        axes[0, 0].set(xlabel="Samples", ylabel="Quality (dB)")
-        axes[0, 0].legend()
 
 
 def solvers(study: Study) -> None:
@@ -128,20 +103,6 @@ def audio(study: Study) -> None:
         drawing.evolution(axes, path, tenth_order)
 
 
-def lags(study: Study) -> None:
-    """Figure 4.10: the number of lags
-
-    Stand-ins: other recordings, and fifth-order taps uniform in ±0.5. Mean of 20 draws.
-    """
-    draws = [scenes.audio(study.data, study.random, "sm", 6, 0.5) for _ in study.runs(20)]
-    counts = range(10, 51, 5)
-    scores = [fits.mean_score(fits.thesis(6, count, "bfgs"), draws) for count in counts]
-    with study.figure("4.10", "there is a best number of lags, well above the order.") as axes:
-        axes[0, 0].plot(counts, scores, "o-", label=["Channel 1", "Channel 2"])
-        axes[0, 0].set(xlabel="Lags", ylabel="Quality (dB)")
-        axes[0, 0].legend()
-
-
 def contour(study: Study) -> None:
     """Figure 4.11: the cost of scalar mixing
 
@@ -164,4 +125,4 @@ def contour(study: Study) -> None:
         axis.legend(facecolor="grey")
 
 
-ALL = [table_4_2, estimates, solvers, audio, lags, contour]
+ALL = [estimates, solvers, audio, contour]

@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -183,6 +184,45 @@ def evaluate(
     from jaxbss.cli import scoring
 
     scoring.evaluate(references, estimates, mixture, as_json)
+
+
+@app.command()
+def sweep(
+    config: Annotated[Path, typer.Argument(help="A YAML file of scenes, methods and seeds.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Folder for the results, or to resume."),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change the config, as in seeds=5."),
+    ] = None,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.py|MODULE", help="Let the config run code from this."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Start a local Dask cluster.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the config, and count the runs.")
+    ] = False,
+) -> None:
+    """Score every method on every scene, and write a table and figures."""
+    if output is None and not dry_run:
+        raise InputError("Name a folder for the results with -o DIR, or add --dry-run.")
+    if workers or scheduler:  # the GPUs' memory is for the workers
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    from jaxbss.cli import sweeping
+
+    planned = sweeping.Sweep(config, overrides or (), plugin or ())
+    if output is None or dry_run:
+        sweeping.forecast(planned, output)
+    else:
+        sweeping.run(planned, output, workers, scheduler)
 
 
 @app.command()

@@ -4,7 +4,13 @@ import contextlib
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 from jaxbss.solvers import loop
 
@@ -16,7 +22,7 @@ def progress_bar(label: str, *, measured: bool = False) -> Iterator[loop.Progres
     if not console.is_terminal:
         yield None
         return
-    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True) as bar:
         console.show_cursor()  # Ctrl-C leaves no chance to bring it back
         task = bar.add_task(label, total=None)

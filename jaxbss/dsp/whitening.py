@@ -16,6 +16,7 @@ from jaxbss.pytree import pytree
 _MOST_PASSES, _RETRY = 3, 10
 # Arithmetic in float32, such as a new reference, leaves noise of about this share of the power.
 _FLOAT32_NOISE = 1e-11
+_UNRELATED = 0.1
 _QUIET, _DEVIATIONS = 0.1, 5
 _LEAST_AVERAGED, _MOST_SUM_SHARE = 5, 0.03
 # Channels that are further than this from the median level are taken to be in other units.
@@ -194,7 +195,8 @@ def _change(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tupl
 def _is_quiet_and_alone(correlations: Array, deviation: Array, flat: Array, count: Array) -> Array:
     """Which channels are far below the loudest, and correlate with none though most others do."""
     others = jnp.abs(correlations) * (1 - jnp.eye(len(flat)))
-    alone = ~flat & (others.max(1) * jnp.sqrt(count) < _DEVIATIONS)
+    # In a short recording, chance would excuse a correlation of any size.
+    alone = ~flat & (others.max(1) < jnp.minimum(_DEVIATIONS / jnp.sqrt(count), _UNRELATED))
     quiet = deviation < _QUIET * jnp.where(flat, 0, deviation).max()
     return alone & quiet & ((2 * alone.sum() <= (~flat).sum()) | ((~flat).sum() == 2))
 

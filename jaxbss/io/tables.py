@@ -88,15 +88,20 @@ def read(path: Path, columns: str | None = None, fitted: Sequence[str] = ()) -> 
 
 
 def write(path: Path, frame: pd.DataFrame) -> None:
-    """Write CSV with a header row. Text that a spreadsheet would run as a formula gets a `'`."""
+    """Write CSV with a header row, in which text stays text."""
+    as_text(frame).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
-    def as_text(cell: Any) -> Any:
+
+def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame`, with a `'` before any text that a spreadsheet would run as a formula."""
+
+    def quoted(cell: Any) -> Any:
         return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
     frame = frame.copy(deep=False)
     for name in frame.select_dtypes(exclude="number"):
-        frame[name] = frame[name].map(as_text)
-    frame.rename(columns=as_text).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
+        frame[name] = pd.Series(map(quoted, frame[name]), frame.index, object)
+    return frame.rename(columns=quoted)
 
 
 def _read_array(path: Path) -> pd.DataFrame:

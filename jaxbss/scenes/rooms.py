@@ -64,6 +64,21 @@ def simulated(
     a random angle in its own sector of the half circle. `t60` is the reverberation time in seconds,
     by Sabine's formula. Other options are as for `convolutive`.
     """
+    random = np.random.default_rng(seed)
+    count = as_columns(sources, "array of sources").shape[1]
+    filters = simulated_filters(count, sample_rate, t60, microphones, spacing, random)
+    return convolutive(sources, filters, seed=random, **options)
+
+
+def simulated_filters(
+    count: int,
+    sample_rate: int,
+    t60: float,
+    microphones: int,
+    spacing: float,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """The responses `(microphones, count, taps)` of the room of `simulated`."""
     try:
         import pyroomacoustics
     except ModuleNotFoundError:
@@ -77,8 +92,6 @@ def simulated(
         raise InputError(
             f"{microphones} microphones {spacing} m apart do not fit: use 1 to 64, within 5 m."
         )
-    random = np.random.default_rng(seed)
-    count = as_columns(sources, "array of sources").shape[1]
     absorption, order = pyroomacoustics.inverse_sabine(t60, ROOM_METRES)
     room = pyroomacoustics.ShoeBox(
         ROOM_METRES, fs=sample_rate, materials=pyroomacoustics.Material(absorption), max_order=order
@@ -92,4 +105,4 @@ def simulated(
         room.add_source(centre + random.uniform(*_DISTANCE_METRES) * direction)
     room.compute_rir()
     filters = side_by_side([side_by_side(list(responses)) for responses in room.rir])
-    return convolutive(sources, filters.transpose(1, 2, 0), seed=random, **options)
+    return filters.transpose(1, 2, 0)

@@ -5,10 +5,11 @@ import pytest
 
 import jaxbss
 from tests.sources import LENGTH, amari, drawn, mixed
+from tests.support import CONFIGS
 
 for name in ("picard", "mne", "sklearn"):
     pytest.importorskip(name)
-from experiments.ica import peers, quality, scenes, speed  # noqa: E402
+from experiments.ica import peers, scenes, speed  # noqa: E402
 
 X = mixed(drawn("laplace", "uniform", "gamma")).astype(float)
 
@@ -31,10 +32,16 @@ def test_picard_reaches_the_peers_minimum_among_the_many_of_real_eeg(data):
     assert apart(jaxbss.separate(white, "picard", initial=start), theirs) < 1e-3
 
 
-def test_mutual_information_halves_fasticas_distance():
-    ours, theirs = quality.distances(
-        ("gamma", "lopsided", "student"), LENGTH, range(10), ("mutual-information",)
-    )
+def test_mutual_information_halves_fasticas_distance(tmp_path):
+    overrides = [
+        "scenes.densities=gamma lopsided student",
+        f"scenes.samples={LENGTH}",
+        "methods.0.name=mutual-information",
+        "seeds=10",
+        "figures=[]",
+    ]
+    sweep = jaxbss.sweep.Sweep(CONFIGS / "densities.yaml", overrides, ["experiments"])
+    ours, theirs = sweep.run(tmp_path).summary["amari"]
     assert ours < theirs / 2
 
 

@@ -8,7 +8,8 @@ import soundfile
 
 import jaxbss
 from experiments import interfaces, suite
-from tests.support import gain, mismatch
+from jaxbss.sweep import config
+from tests.support import CONFIGS, gain, mismatch
 
 pytest.importorskip("pyroomacoustics")
 from experiments import room_audio
@@ -32,23 +33,28 @@ def test_the_suite_draws_the_reference_scenes(data):
         assert suite.improvement(ours, theirs.mixture) == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_default_beats_the_peers_best_in_measured_rooms(data):
-    scenes = list(suite.rooms(data, 2, 2, 1, seed=0))
-    best = room_audio.theirs(scenes, "fastmnmf", 8192)
-    assert room_audio.ours(scenes, "multiscale").gains.mean() > best.gains.mean() + 2
+@pytest.fixture
+def real(data, monkeypatch):
+    monkeypatch.setenv("JAXBSS_DATA", str(data))
 
 
-def test_each_method_is_as_good_as_its_twin(data, capsys):
-    room_audio.main(
-        ["same-settings", "--data", str(data), "--channels", "2", "--seeds", "0", "--per-room", "2"]
+def test_the_default_beats_the_peers_best_in_measured_rooms(real, tmp_path, capsys, monkeypatch):
+    whole = config.read(
+        room_audio.CONFIG, ["methods.1.algorithm=fastmnmf", "methods.1.window=8192"]
     )
-    table = cells(capsys.readouterr().out)
-    assert len(table) == 4 and all(float(row[3]) > float(row[4]) - 0.3 for row in table)
+    monkeypatch.setattr(
+        config, "read", lambda *given, read=config.read: read(*given) if given[1] else whole
+    )
+    room_audio.main(["-o", str(tmp_path), "--classes", "2x2", "Panned", "--scenes", "3"])
+    rooms, panned, _ = cells(capsys.readouterr().out)
+    assert float(rooms[5]) > 2 and float(panned[3]) > 20
 
 
-def test_panned_speech(data, capsys):
-    room_audio.main(["panned", "--data", str(data), "--seeds", "0"])
-    assert float(cells(capsys.readouterr().out)[0][2]) > 20
+def test_each_method_is_as_good_as_its_twin(real, tmp_path):
+    overrides = ["scenes.paired={sources: [2]}", "seeds.count=6", "figures=[]"]
+    sweep = jaxbss.sweep.Sweep(CONFIGS / "same-settings.yaml", overrides, ["experiments"])
+    ours, theirs = sweep.run(tmp_path).summary["si_sdr"].to_numpy().reshape(2, 4)
+    assert (ours > theirs - 0.3).all()
 
 
 def test_the_command_separates_a_live_recording(data, cli):
@@ -66,9 +72,5 @@ def test_one_talker_at_eight_microphones_is_kept_whole(data):
 
 
 def test_benchmarks_run_on_generated_scenes(capsys):
-    room_audio.main(
-        ["default", "--seeds", "0", "--per-room", "1", "--seconds", "3", "--peers", "auxiva"]
-    )
-    assert float(cells(capsys.readouterr().out)[0][3]) > 3
     interfaces.main(["--methods", "auxiva", "--interfaces", "call", "--sizes", "2x3x16000"])
     assert cells(capsys.readouterr().out)[0][:3] == ["auxiva", "call", "2x3x16000"]

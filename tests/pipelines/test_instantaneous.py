@@ -100,6 +100,12 @@ def test_a_faint_direction_that_holds_a_source_is_kept(sources, mixing):
     np.testing.assert_allclose(np.cov(result.sources.T, bias=True), np.eye(3), atol=2e-3)
 
 
+def test_a_quiet_channel_of_a_short_recording_is_not_taken_for_hiss():
+    mixing = np.array([[1, 1, 0], [1, 0.5, 0], [0.01, 0.01, 0.05]])
+    x = drawn("uniform", "bimodal", "gaussian", samples=250) @ mixing.T
+    assert separate(x, method="pca").sources.shape[1] == 3
+
+
 def spoilt(value):
     x = X.copy()
     x[1234, 1] = value

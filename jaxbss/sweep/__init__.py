@@ -1,0 +1,5 @@
+"""Run every method on every scene of a config, and tabulate the scores."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
