@@ -37,23 +37,23 @@ def best_peer(folder: Path, scene: dict[str, Any], peer: Any, count: int) -> pd.
     first = leaders(results(folder, scene, peer, min(SCREENED, count)))
     finalists = [peer | {"algorithm": name, "window": int(window)} for name, window in first]
     rows = results(folder, scene, finalists, count)
-    return rows[(rows[SETTING] == leaders(rows)[0]).all(axis=1)]
+    return rows.groupby(SETTING).get_group(leaders(rows)[0])
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, required=True, help="holds finished runs")
     parser.add_argument("--classes", nargs="+", help="labels from the config; left out, all")
-    parser.add_argument("--scenes", type=int, help="in a class")
+    parser.add_argument("--set", nargs="+", default=[], help="overrides, as for jaxbss sweep")
     options = parser.parse_args(arguments)
-    whole = config.read(CONFIG, [])
+    whole = config.read(CONFIG, options.set)
     default, peer = whole.methods
     heading("Class", "Scenes", "Best peer", "jaxbss dB", "Peer dB", "Lead", "Over 3 dB behind")
     leads = []
     for scene in (point for entry in whole.scenes for point in config.points(entry, "scenes")):
         if (label := scene["label"]) not in (options.classes or [label]):
             continue
-        count = min(options.scenes or whole.seeds.count, LIVE.get(label, config.MOST_RUNS))
+        count = min(whole.seeds.count, LIVE.get(label, config.MOST_RUNS))
         theirs = best_peer(options.output / "peer", scene, peer, count)
         ours = results(options.output / "jaxbss", scene, default, count)
         gains = [rows["si_sdr_gain"].to_numpy() for rows in (ours, theirs)]

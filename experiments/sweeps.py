@@ -61,7 +61,8 @@ def overhead(path: Path, runs: int) -> None:
         jaxbss.sweep.read(path.parent / "warm")["seconds"].sum(),
     )
     print(
-        f"Warm: {whole:.2f} s, of which {solver:.2f} solving and {scenes:.2f} making scenes. {mean:.2f} dB"
+        f"Warm: {whole:.2f} s, of which {solver:.2f} solving and {scenes:.2f} making scenes."
+        f" Mean SI-SDR: {mean:.2f} dB"
     )
 
 

@@ -5,6 +5,7 @@ from . import metrics as metrics
 from . import scenes as scenes
 from . import sweep as sweep
 from .dsp.drift import highpass as highpass
+from .dsp.reverberation import dereverberate as dereverberate
 from .entrance import separate as separate
 from .errors import InputError as InputError
 from .errors import SeparationWarning as SeparationWarning

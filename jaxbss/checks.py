@@ -35,6 +35,7 @@ SEED = Setting(int, "Seed of the random start.", 0, 2**31 - 1)
 
 _LEAST_AUDIO_RATE, _MOST_MICROPHONES = 8000, 16
 _MOST_NAMED = 8
+_POOR_DB = 3
 _CALLER = 4  # stack levels from a check to the user's call, through `separate` and `run`
 
 
@@ -243,5 +244,10 @@ def concern(result: Separation, first: int) -> str | None:
         return (
             f"{method.name} did not converge in {result.iterations} iterations. Raise iterations, "
             "or set tolerance=0 to run a fixed number."
+        )
+    if result.quality is not None and result.quality < _POOR_DB:
+        return (
+            f"The sources seem poorly separated, at about {result.quality:z.0f} dB SI-SDR. Check "
+            "the number of sources. A longer recording or more microphones would help."
         )
     return None

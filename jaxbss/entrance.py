@@ -42,8 +42,9 @@ def separate(
         method: A name from `jaxbss.METHODS` or a method object. Left out, audio at 8 kHz or more
             gets `"multiscale"`, and slower signals get `"picard"`.
         sample_rate: Samples per second. Default windows follow it, and assume 16 kHz without it.
-        sources: How many to find. Left out, the number of independent channels. Instantaneous
-            methods can count them: `"auto"`, `"mdl"` or `"aic"`.
+        sources: How many to find. Left out, spectral methods count the talkers if there are over
+            two channels, and all else takes the data's rank. `"auto"` counts for any method but
+            the samplers, and `"mdl"` or `"aic"` for instantaneous ones.
         seed: Seeds the random start. The same input, seed and device give the same output.
         reference: The channel at which sources are heard. Left out, the first that is not dead.
         initial: A separator to start from or, for instantaneous methods, an unmixing matrix.
@@ -132,6 +133,7 @@ def run(
         status=status,
         unidentified=outcome.unidentified,
         posterior=outcome.posterior,
+        quality=outcome.quality,
         recording=recording,
     )
     if not traced:

@@ -40,6 +40,7 @@ class Separation:
         status: A `Status`.
         unidentified: `(sources,)` booleans, True for those that may still be mixed together.
         posterior: From a Bayesian method, draws of the mixing.
+        quality: From `multiscale`, a blind estimate of the sources' mean SI-SDR in dB.
         recording: The input, kept for `images`, `residual` and `reconstruct`.
     """
 
@@ -52,6 +53,7 @@ class Separation:
     status: Status | Array
     unidentified: Array
     posterior: Posterior | None
+    quality: Array | None
     recording: Recording
 
     def images(self) -> Array:

@@ -50,6 +50,7 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="LIST", help="Also write the input without these sources, as in 1,3."),
 ]
+Dry = Annotated[bool, typer.Option("--dereverberate", help="Take out the room's late echo first.")]
 Report = Annotated[
     bool, typer.Option("--report", help="Also write report.html, to look and listen.")
 ]
@@ -76,7 +77,8 @@ def separate(
         str | None,
         typer.Option(
             metavar="K",
-            help="How many to find, or 'auto' for a table. One per channel if left out.",
+            help="How many to find, or 'auto'. Left out, talkers are counted "
+            "if there are over two microphones.",
         ),
     ] = None,
     sample_rate: Rate = None,
@@ -96,13 +98,14 @@ def separate(
         typer.Option(metavar="FROM:TO", help="Seconds to leave out of the fit. Repeatable."),
     ] = None,
     exclude: Exclude = None,
+    dry: Dry = False,
     report: Report = False,
     force: Force = False,
 ) -> None:
     """Write the sources, as WAV files or for a table as sources.csv, and the fitted separator."""
     from jaxbss.cli import separating
 
-    files = separating.Files(inputs, output, sample_rate, columns, exclude or [], force)
+    files = separating.Files(inputs, output, sample_rate, columns, exclude or [], force, dry)
     fitting = separating.Fitting(
         method, sources, tuple(settings or ()), highpass, tuple(mask or ())
     )
@@ -117,14 +120,23 @@ def apply(
     sample_rate: Rate = None,
     columns: Columns = None,
     exclude: Exclude = None,
+    dry: Dry = False,
     force: Force = False,
 ) -> None:
     """Separate or clean a recording from the same sensors and positions."""
     from jaxbss.cli import separating
 
     separating.apply(
-        separator, separating.Files(inputs, output, sample_rate, columns, exclude or [], force)
+        separator, separating.Files(inputs, output, sample_rate, columns, exclude or [], force, dry)
     )
+
+
+@app.command()
+def dereverberate(inputs: Inputs, output: Folder, force: Force = False) -> None:
+    """Write dereverberated.wav: every channel without the room's late echo."""
+    from jaxbss.cli import separating
+
+    separating.dereverberate(separating.Files(inputs, output, None, None, [], force, True))
 
 
 @app.command()

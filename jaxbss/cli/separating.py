@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from jaxbss.cli.inputs import Input
 from jaxbss.cli.outputs import Destination, Writer, wav
 from jaxbss.cli.progress import progress_bar
 from jaxbss.cli.writing import RESULTS, Separated, excluded, posterior_writers
+from jaxbss.dsp import reverberation
 from jaxbss.dsp.drift import highpass
 from jaxbss.errors import InputError
 from jaxbss.io import audio
@@ -41,6 +42,16 @@ class Files(NamedTuple):
     columns: str | None
     exclude: list[str]
     force: bool
+    dry: bool
+
+    def read(self, fitted: Sequence[str] = ()) -> Input:
+        """The input, dereverberated if that was asked for."""
+        given = inputs.read(self.paths, self.sample_rate, self.columns, fitted)
+        if not self.dry:
+            return given
+        with progress_bar("Dereverberating"):
+            dry = reverberation.dereverberate(given.samples, given.required_rate("--dereverberate"))
+        return given._replace(samples=np.asarray(dry))
 
 
 class Fitting(NamedTuple):
@@ -57,10 +68,7 @@ def separate(files: Files, fitting: Fitting, report: bool) -> None:
     """Fit a separator to the recording, and write what it gives."""
     destination = Destination(files.folder, _FIT, files.force, files.paths)
     destination.earlier()
-    exclude, given = (
-        excluded(files.exclude),
-        inputs.read(files.paths, files.sample_rate, files.columns),
-    )
+    exclude, given = excluded(files.exclude), files.read()
     title = ", ".join(path.name for path in files.paths)
     destination.publish(_writers(_fit(given, fitting), given, exclude, title if report else None))
 
@@ -70,9 +78,7 @@ def apply(separator_path: Path, files: Files) -> None:
     destination = Destination(files.folder, RESULTS, files.force, files.paths)
     destination.earlier()
     exclude, separator = excluded(files.exclude), storage.load(separator_path)
-    given = inputs.read(
-        files.paths, files.sample_rate, files.columns, getattr(separator, "names", ())
-    )
+    given = files.read(getattr(separator, "names", ()))
     separator.check_rate(given.rate)
     if not len(given.samples):
         raise InputError(f"There is nothing to separate: {files.paths[0]} is empty.")
@@ -80,6 +86,14 @@ def apply(separator_path: Path, files: Files) -> None:
         recording, _ = separator.record(given.samples, _padding(given))
         writers, _ = Separated(given, separator, recording).writers(exclude)
     destination.publish(writers)
+
+
+def dereverberate(files: Files) -> None:
+    """Write the recording without its late echo."""
+    destination = Destination(files.folder, r"dereverberated\.wav", files.force, files.paths)
+    destination.earlier()
+    given = files.read()
+    destination.publish({"dereverberated.wav": wav(given.samples, int(given.rate or 0))})
 
 
 def demo(folder: Path, report: bool, force: bool) -> None:

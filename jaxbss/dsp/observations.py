@@ -147,6 +147,14 @@ class Observations:
         rows = unmixing * jnp.sqrt(levels)[:, None]
         return _by_output(self.powers(rows), small.squared_norm(rows), self.support.frames == 0)
 
+    def quadratic(self, matrices: Array) -> Array:
+        """`xᴴ A x` by bin and frame, for positive `(outputs, channels, channels, bins)`."""
+        frames, packed = self.support.frames, _bins_first(matrices.real + matrices.imag)
+        forms = _linear_in_products(packed.reshape(*packed.shape[:2], -1), self.products)
+        # The packed sum cancels, and in a silent frame it is zero.
+        floor = DITHER / 2 * small.trace(matrices).T[..., None]
+        return jnp.maximum(forms / frames.max(), floor)
+
     def envelopes(self, unmixing: Array) -> Array:
         """The outputs' powers averaged over bins, `(outputs, frames)`; 1 in silent frames."""
         bins, channels, _ = self.spectra.shape
@@ -179,6 +187,12 @@ class Observations:
         return unpack(packed.reshape(-1, channels, channels, bins))
 
 
+def _linear_in_products(packed: Array, products: Array) -> Array:
+    if packed.shape[-1] >= _MANY_CHANNELS**2:
+        return packed @ products.mT
+    return contract("bop,bpt->bot", packed, products)
+
+
 def _powers_of(observations: Observations, unmixing: Array, weights: Array) -> Array:
     noise = DITHER * small.squared_norm(unmixing)
     return _powers(_bins_first(unmixing), observations.spectra, _bins_first(noise), weights)
@@ -194,9 +208,7 @@ def _pull_powers(moving: Moving, arguments: Any, result: Array, cotangent: Array
         bins, channels, _ = observations.spectra.shape
         rows = _bins_first(unmixing).conj()
         packed = _outer(rows[..., None], rows[:, :, None], 0.0, 1.0).reshape(bins, -1, channels**2)
-        if channels >= _MANY_CHANNELS:
-            return packed @ products.mT
-        return contract("bop,bpt->bot", packed, products)
+        return _linear_in_products(packed, products)
 
     products, rows = jax.vjp(linear, observations.products, unmixing)[1](pull)
     blank = jax.tree.map(jnp.zeros_like, observations)

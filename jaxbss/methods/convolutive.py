@@ -1,6 +1,7 @@
 """What the methods for mixtures with delays and echoes share."""
 
 import abc
+from typing import ClassVar
 
 from jax import Array
 
@@ -11,6 +12,7 @@ from jaxbss.separators.base import Separator
 from jaxbss.solvers.loop import History, Progress
 
 LEAST_SAMPLES = 1024
+ASSUMED_RATE = 16_000
 
 
 @pytree
@@ -45,6 +47,8 @@ class Problem:
 class ConvolutiveMethod(Method):
     """A method that fits filters, and gives each source as a microphone hears it."""
 
+    counts_talkers: ClassVar[bool] = False  # whether it does so when `sources` is left out
+
     def check_size(self, shape: Shape) -> None:
         super().check_size(shape)
         least = LEAST_SAMPLES * max(1, shape.channels // 4)
@@ -63,6 +67,10 @@ class ConvolutiveMethod(Method):
     @abc.abstractmethod
     def fit(self, problem: Problem) -> tuple[Separator, History]:
         """Fit a separator with at least `problem.sources` components. Pure and traceable."""
+
+    def quality(self, components: Array) -> Array | None:
+        """A blind estimate of the mean SI-SDR of its `components` in dB, if it has one."""
+        return None
 
     @abc.abstractmethod
     def is_ambiguous(

@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
     status: Array
     unidentified: Array
     posterior: Posterior | None = None
+    quality: Array | None = None
 
 
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)

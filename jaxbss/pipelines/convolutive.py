@@ -9,9 +9,10 @@ from jax import Array
 from jaxbss import checks
 from jaxbss.dsp.kernel import held_unless
 from jaxbss.dsp.sensors import Sensors, inspect_sensors
+from jaxbss.dsp.talkers import count_talkers
 from jaxbss.errors import InputError
 from jaxbss.methods.base import random_key
-from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
+from jaxbss.methods.convolutive import ASSUMED_RATE, ConvolutiveMethod, Problem
 from jaxbss.pipelines.base import Outcome, Request, compiled, kept_samples, status_of
 from jaxbss.pytree import is_traced
 from jaxbss.separators.base import Separator
@@ -23,16 +24,19 @@ def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod,
     """The method with its open settings chosen, and its fit."""
     _, recording, shape, sources, seed, reference, initial, mask, progress, names = request
     if isinstance(sources, str):
-        raise InputError(
-            f"{method.name} cannot count its sources, as instantaneous methods such as picard can. "
-            f"Give a number in place of {sources!r}."
-        )
+        if sources != "auto":
+            raise InputError(f"{sources!r} is for instantaneous methods. Give 'auto' or a number.")
+        checks.check_countable(sources, (recording, mask))
     (sensors, kept), rank = _inspect(recording, mask), shape.channels
     if not is_traced(sensors):
         sensors = jax.device_get(sensors)
         checks.check_sensors(sensors, reference, names)
         rank = int(sensors.rank)
-    sources = sources or rank
+    if isinstance(initial, Separator) and sources is None:
+        sources = len(initial.order)
+    if not isinstance(sources, int):
+        counts = (sources or method.counts_talkers) and rank > 2 and not is_traced(sensors)
+        sources = _count(request, kept, sensors, rank) if counts else rank
     checks.check_sources(method, sources, rank)
     if initial is not None:
         checks.check_initial(method, initial, shape._replace(sources=sources))
@@ -52,6 +56,17 @@ def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod,
 def _inspect(recording: Recording, mask: Array | None) -> tuple[Sensors, Array]:
     kept = kept_samples(recording, mask)
     return inspect_sensors(recording.normalised()[0], kept), kept
+
+
+def _count(request: Request, kept: Array, sensors: Sensors, rank: int) -> int:
+    signals = _independent(request.recording, kept, sensors.project[:rank])
+    return count_talkers(signals, request.shape.samples, request.shape.sample_rate or ASSUMED_RATE)
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _independent(recording: Recording, kept: Array, project: Array) -> Array:
+    return project @ centre(recording.normalised()[0], kept)
 
 
 def _fit(
@@ -123,4 +138,5 @@ def _finish(
         finite_fit=jnp.isfinite(components.sum()),
         finite_input=jnp.isfinite(recording.padded).all(),
     )
-    return Outcome(gain * components[separator.order].T, separator, history, status, unidentified)
+    found, quality = gain * components[separator.order].T, method.quality(components * kept)
+    return Outcome(found, separator, history, status, unidentified, quality=quality)

@@ -13,9 +13,11 @@ from jaxbss.errors import InputError
 from jaxbss.files import PathLike, staged
 from jaxbss.pytree import is_traced
 from jaxbss.separators.base import Separator
+from jaxbss.separators.blended import BlendedSeparator
+from jaxbss.separators.clustered import ClusteredSeparator
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.separators.instantaneous import InstantaneousSeparator
-from jaxbss.separators.spectral import BlendedSeparator, SpectralSeparator
+from jaxbss.separators.spectral import SpectralSeparator
 from jaxbss.separators.tracked import TrackedSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
@@ -23,6 +25,7 @@ MOST_BYTES = 2e9
 _KINDS: dict[str, type[Separator]] = {
     "spectral": SpectralSeparator,
     "blended": BlendedSeparator,
+    "clustered": ClusteredSeparator,
     "fir": FIRSeparator,
     "instantaneous": InstantaneousSeparator,
 }

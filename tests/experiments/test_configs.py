@@ -29,9 +29,11 @@ def test_the_oracle_leads_the_baselines_under_drift(tmp_path):
 
 
 def test_the_device_check_needs_no_files_configs_or_cluster():
-    script = (
-        "import sys; sys.modules.update(dict.fromkeys(['soundfile', 'pydantic', 'dask', 'pandas']));"
-        "from experiments.devices import main; sys.exit(main(['--methods', 'sobi', '--batch', '2']))"
-    )
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["soundfile", "pydantic", "dask", "pandas"]))
+from experiments.devices import main
+sys.exit(main(["--methods", "sobi", "--batch", "2"]))
+"""
     output = subprocess.check_output([sys.executable, "-c", script], cwd=CONFIGS.parent, text=True)
     assert "| sobi |" in output and "agrees" in output

@@ -8,7 +8,6 @@ import soundfile
 
 import jaxbss
 from experiments import interfaces, suite
-from jaxbss.sweep import config
 from tests.support import CONFIGS, gain, mismatch
 
 pytest.importorskip("pyroomacoustics")
@@ -38,14 +37,9 @@ def real(data, monkeypatch):
     monkeypatch.setenv("JAXBSS_DATA", str(data))
 
 
-def test_the_default_beats_the_peers_best_in_measured_rooms(real, tmp_path, capsys, monkeypatch):
-    whole = config.read(
-        room_audio.CONFIG, ["methods.1.algorithm=fastmnmf", "methods.1.window=8192"]
-    )
-    monkeypatch.setattr(
-        config, "read", lambda *given, read=config.read: read(*given) if given[1] else whole
-    )
-    room_audio.main(["-o", str(tmp_path), "--classes", "2x2", "Panned", "--scenes", "3"])
+def test_the_default_beats_the_peers_best_in_measured_rooms(real, tmp_path, capsys):
+    changes = ["methods.1.algorithm=fastmnmf", "methods.1.window=8192", "seeds.count=3"]
+    room_audio.main(["-o", str(tmp_path), "--classes", "2x2", "Panned", "--set", *changes])
     rooms, panned, _ = cells(capsys.readouterr().out)
     assert float(rooms[5]) > 2 and float(panned[3]) > 20
 

@@ -17,7 +17,7 @@ from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
 from jaxbss.methods.base import Shape, check_window
-from jaxbss.methods.convolutive import ConvolutiveMethod, Problem
+from jaxbss.methods.convolutive import ASSUMED_RATE, ConvolutiveMethod, Problem
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.spectral import SpectralSeparator
@@ -33,7 +33,6 @@ UPDATE = Setting(
 CHANGING_LEVELS = (
     "their levels must change over time, and two or more are like steady Gaussian noise"
 )
-ASSUMED_RATE = 16_000
 _WINDOW_SECONDS, _PLENTY_SECONDS = 0.512, 4
 _GUIDED_SWEEPS = 6
 _GUIDE_FLOOR = 1e-4
@@ -44,6 +43,7 @@ class SpectralMethod(ConvolutiveMethod):
     """A recipe: subclasses say which source model to use."""
 
     assumption: ClassVar[str] = CHANGING_LEVELS
+    counts_talkers: ClassVar[bool] = True
     wiener: ClassVar[bool] = False
     plateau: ClassVar[int] = 0  # iterations from a cold start in which a flat cost means nothing
 
@@ -105,13 +105,14 @@ class SpectralMethod(ConvolutiveMethod):
         return two_are_steady(components, kept)
 
 
-def usual_window(shape: Shape) -> int:
+def usual_window(shape: Shape, growth: float = 1) -> int:
     """Half a second, to hold a room's echo, or less where there is little data per channel.
 
     Each bin has a matrix to estimate from the frames, so short clips trade length for frames.
+    Long ones may get up to `growth` times as much.
     """
     rate, per_channel = shape.sample_rate or ASSUMED_RATE, shape.samples / shape.channels
-    plenty = math.sqrt(min(1, per_channel / (_PLENTY_SECONDS * rate)))
+    plenty = min(math.sqrt(per_channel / (_PLENTY_SECONDS * rate)), growth)
     return nearest_window(min(_WINDOW_SECONDS * rate * plenty, per_channel / 2, WINDOW.most))
 
 
