@@ -18,7 +18,9 @@ from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.plugins import value_of
 
 ROOM_METHODS = [
-    name for name, kind in jaxbss.METHODS.items() if issubclass(kind, ConvolutiveMethod)
+    name
+    for name, kind in jaxbss.METHODS.items()
+    if issubclass(kind, ConvolutiveMethod) and not kind.adapts
 ]
 
 

@@ -144,6 +144,14 @@ def check_initial_sources(initial: Any, sources: int) -> None:
         raise InputError(f"initial separates {len(initial)} sources, but this fit has {sources}.")
 
 
+def number_of_talkers(sources: Any) -> int | None:
+    """`sources` for a convolutive method, or None if they are to be counted."""
+    sources = None if sources is None else SOURCES.check_static("sources", sources)
+    if sources in ("mdl", "aic"):
+        raise InputError(f"{sources!r} is for instantaneous methods. Give 'auto' or a number.")
+    return None if sources == "auto" else sources
+
+
 def check_countable(criterion: str, data: Any) -> None:
     """Refuse to count the sources of traced `data`."""
     if is_traced(data):

@@ -1,20 +1,28 @@
 """The entrance: check the input, pick the method, run it, and return a `Separation`."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbss import checks
+from jaxbss.long.blocks import rendered
+from jaxbss.long.tracking import LONG_SECONDS, Tracker
 from jaxbss.methods.base import Method, Shape
 from jaxbss.methods.bayesian.recipes import DriftingMethod
+from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
 from jaxbss.pipelines import convolutive, drifting, instantaneous
 from jaxbss.pipelines.base import Request
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
+from jaxbss.separators.piecewise import PiecewiseSeparator
 from jaxbss.settings import Setting
-from jaxbss.signals import Recording, padded_length, shaped_as_columns, trim
+from jaxbss.signals import Recording, padded_length, require_finite, shaped_as_columns, trim
 from jaxbss.solvers.loop import Progress
 
 _PIPELINES: dict[type, Any] = {InstantaneousMethod: instantaneous, DriftingMethod: drifting}
@@ -40,7 +48,8 @@ def separate(
     Args:
         x: Any real array, `(samples, channels)`.
         method: A name from `jaxbss.METHODS` or a method object. Left out, audio at 8 kHz or more
-            gets `"multiscale"`, and slower signals get `"picard"`.
+            gets `"multiscale"`, and slower signals get `"picard"`. Audio of over 36 s is then
+            fitted to excerpts, and again wherever a talker moves.
         sample_rate: Samples per second. Default windows follow it, and assume 16 kHz without it.
         sources: How many to find. Left out, spectral methods count the talkers if there are over
             two channels, and all else takes the data's rank. `"auto"` counts for any method but
@@ -54,16 +63,62 @@ def separate(
     Raises:
         InputError: The input or a setting cannot be used. The message says why.
     """
-    return run(
-        x,
-        method,
-        sample_rate=sample_rate,
-        sources=sources,
-        seed=seed,
-        reference=reference,
-        settings=settings,
-        initial=initial,
-        mask=mask,
+    given: Any = {
+        "sample_rate": sample_rate,
+        "seed": seed,
+        "reference": reference,
+        "initial": initial,
+    }
+    fit: Any = functools.partial(run, method=method, settings=settings, **given)
+    columns, traced = (
+        shaped_as_columns(x),
+        is_traced((x if isinstance(x, Array) else None, mask, given, settings)),
+    )
+    if method is None and not traced and _is_long_audio(columns, sample_rate):
+        return _in_parts(fit, require_finite(columns), sample_rate or 0, sources, mask)
+    return fit(columns, sources=sources, mask=mask)
+
+
+def _is_long_audio(columns: Any, sample_rate: Any) -> bool:
+    samples, channels = columns.shape
+    checks.check_layout(samples, channels)
+    if sample_rate is None:
+        return False
+    rate = checks.SAMPLE_RATE.check_static("sample_rate", sample_rate)
+    default = checks.choose_method(None, rate, channels)
+    return isinstance(default, ConvolutiveMethod) and samples > LONG_SECONDS * rate
+
+
+def _in_parts(fit: Any, columns: Any, rate: float, sources: Any, mask: Any) -> Separation:
+    """The default on long audio, where talkers may move."""
+    samples = len(columns)
+    flags = np.zeros(0, bool) if mask is None else checks.padded_mask(mask, samples, samples)
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    tracker = Tracker.of(columns, rate, [slice(*edge) for edge in edges], None)
+    cuts, count = tracker.plan(checks.number_of_talkers(sources), counts=True)
+    fitted: list[Separation] = []
+    spent: Any = {"sources": None, "recording": None}  # of the excerpts
+
+    def spans() -> Iterator[tuple[int, int, Any]]:
+        for part in tracker.parts(lambda x, count: fit(x, sources=count), cuts, count):
+            fitted.append(dataclasses.replace(part.result, **spent))
+            yield part.start, part.stop, part.result.separator
+
+    found = jnp.asarray(np.concatenate(list(rendered(columns, rate, spans()))))
+    separator = fitted[0].separator
+    if len(fitted) > 1:
+        separator = PiecewiseSeparator(
+            parts=tuple(result.separator for result in fitted),
+            cuts=tuple(cuts),
+            reference=separator.reference,
+            order=jnp.arange(found.shape[1]),
+            sample_rate=rate,
+        )
+    return dataclasses.replace(
+        max(fitted, key=lambda result: result.status),
+        sources=found,
+        separator=separator,
+        recording=Recording.of(columns, padded_length(samples)),
     )
 
 

@@ -14,7 +14,12 @@ from jaxbss.methods.instantaneous.base import InstantaneousMethod
 CONFIGS = Path(__file__).parents[1] / "configs"
 RATE, SAMPLES = 16_000, 48_000
 INSTANTANEOUS = [name for name, kind in METHODS.items() if issubclass(kind, InstantaneousMethod)]
-CONVOLUTIVE = [name for name, kind in METHODS.items() if issubclass(kind, ConvolutiveMethod)]
+CONVOLUTIVE = [
+    name
+    for name, kind in METHODS.items()
+    if issubclass(kind, ConvolutiveMethod) and not kind.adapts
+]
+ONLINE = [name for name, kind in METHODS.items() if getattr(kind, "adapts", False)]
 SAMPLERS = [name for name, kind in METHODS.items() if issubclass(kind, DriftingMethod)]
 # For tests that compile anew, which is most of their time: the fullest method of each family.
 FAMILIES = ["multiscale", "decorrelation", "nga-lp"]

@@ -11,7 +11,7 @@ import pytest
 import jaxbss
 from jaxbss.solvers import implicit
 from tests.sources import mixed, varied
-from tests.support import CONVOLUTIVE, SAMPLERS, mismatch, room
+from tests.support import CONVOLUTIVE, ONLINE, SAMPLERS, mismatch, room
 
 X = mixed(varied())[:1500].astype(float)
 # Few taps, since a search that is cut short in many is too sensitive for finite differences.
@@ -27,7 +27,7 @@ def loss(x, method, sources=2):
 def case(name, channels=2, **settings):
     kind = jaxbss.METHODS[name]
     brief = {key: value for key, value in BRIEF.items() if key in kind.settings()}
-    if name in CONVOLUTIVE:
+    if name in CONVOLUTIVE + ONLINE:
         x = room(channels, channels, samples=4096).mixture.astype(float)
         return x, kind().with_settings(**brief | {"iterations": 5} | settings)
     return X, kind().with_settings(**{"iterations": 40} | settings)

@@ -50,6 +50,10 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="LIST", help="Also write the input without these sources, as in 1,3."),
 ]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A method's setting, or seed or reference."),
+]
 Dry = Annotated[bool, typer.Option("--dereverberate", help="Take out the room's late echo first.")]
 Report = Annotated[
     bool, typer.Option("--report", help="Also write report.html, to look and listen.")
@@ -82,12 +86,7 @@ def separate(
         ),
     ] = None,
     sample_rate: Rate = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A method's setting, or seed or reference."
-        ),
-    ] = None,
+    settings: Settings = None,
     columns: Columns = None,
     highpass: Annotated[
         float | None,
@@ -128,6 +127,27 @@ def apply(
 
     separating.apply(
         separator, separating.Files(inputs, output, sample_rate, columns, exclude or [], force, dry)
+    )
+
+
+@app.command()
+def stream(
+    channels: Annotated[int, typer.Option(metavar="N", help="Interleaved in the input.")],
+    sample_rate: Annotated[float, typer.Option(metavar="HZ", help="Of the input.")],
+    encoding: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="s16le, s32le or f32le, in and out.")
+    ] = "s16le",
+    method: Annotated[str, typer.Option(metavar="NAME", help="An online one.")] = "online-iva",
+    settings: Settings = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Resume from it, and save to it at the end.")
+    ] = None,
+) -> None:
+    """Separate raw samples from stdin to stdout, as between two sox or ffmpeg commands."""
+    from jaxbss.cli import streaming
+
+    streaming.run(
+        streaming.start(method, channels, sample_rate, settings or [], state), encoding, state
     )
 
 

@@ -13,32 +13,30 @@ from jaxbss.signals import Recording
 _FAINT, _CLEAR = 0.1, 0.5
 
 
-def audible(sources: np.ndarray, separator: Separator, recording: Recording) -> np.ndarray:
-    """Take any of `(samples, sources)` that barely reaches the reference from where it is clear.
+def clearer_channels(
+    sources: np.ndarray, separator: Separator, recording: Recording
+) -> dict[int, int]:
+    """For each of `(samples, sources)` that barely reaches the reference, where it is clear.
 
     With a microphone or a stereo side per talker, the others would come out as near silence.
     """
     faint, reference = _prominence(sources) < _FAINT, int(separator.reference)
     if not faint.any():
-        return sources
-    sources, best, origins = sources.copy(), np.full(len(faint), _CLEAR), {}
+        return {}
+    best, origins = np.full(len(faint), _CLEAR), {}
     for channel in sorted(set(range(separator.channels)) - {reference}):
         there = jnp.full_like(separator.reference, channel)
         heard = np.asarray(heard_of(separator, recording, there)).T[: len(sources)]
         prominence = _prominence(heard)
-        for index in np.flatnonzero(faint & (prominence > best)):
-            sources[:, index], best[index], origins[index] = (
-                heard[:, index],
-                prominence[index],
-                channel,
-            )
+        for index in np.flatnonzero(faint & (prominence > best)).tolist():
+            best[index], origins[index] = prominence[index], channel
     for index, channel in sorted(origins.items()):
         message = (
             f"Source {index + 1} barely reaches channel {reference}, so it is written as channel "
             f"{channel} hears it (counting channels from 0)."
         )
         warnings.warn(message, SeparationWarning, stacklevel=2)
-    return sources
+    return origins
 
 
 def _prominence(sources: np.ndarray) -> np.ndarray:

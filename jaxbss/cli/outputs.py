@@ -1,8 +1,9 @@
 """Put a command's results in a folder, all or none, without losing earlier files."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +50,23 @@ class Destination:
         return found
 
     def publish(self, writers: dict[str, Writer]) -> None:
-        """Write the files and print their paths. Earlier results go, so that two runs never mix."""
-        targets = [self.folder / name for name in writers]
+        """Write the files, as `drafting` does."""
+        with self.drafting(list(writers)) as drafts:
+            for name, write in writers.items():
+                write(drafts[name])
+
+    @contextlib.contextmanager
+    def drafting(self, names: list[str]) -> Iterator[dict[str, Path]]:
+        """Yield a draft for each name, then move them in and print their paths.
+
+        Earlier results go, so that two runs never mix.
+        """
+        targets = [self.folder / name for name in names]
         with interrupts.unwinding(), staged(targets) as drafts:
-            for draft, write in zip(drafts, writers.values(), strict=True):
-                write(draft)
+            yield dict(zip(names, drafts, strict=True))
             earlier = self.earlier()
         for path in earlier:
-            if path.name.lower() not in writers:
+            if path.name.lower() not in names:
                 path.unlink()
         print(*targets, sep="\n")
 

@@ -1,5 +1,6 @@
 """The files that hold a separator's results: WAV for audio, and CSV for a table."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Sequence
@@ -8,65 +9,94 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbss.bayes.posterior import Posterior
-from jaxbss.cli.hearing import audible
+from jaxbss.cli.hearing import clearer_channels
 from jaxbss.cli.inputs import Input
-from jaxbss.cli.outputs import Writer, numbered_wavs, wav
+from jaxbss.cli.outputs import Writer, wav
 from jaxbss.errors import InputError
 from jaxbss.separators.base import Separator, heard_of, remainder_of, sources_of
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.separators.tracked import TrackedSeparator
 from jaxbss.signals import Recording
 
-RESULTS = r"source_\d+\.wav|(residual|cleaned)\.(wav|csv)|(sources|mixing|activity)\.csv"
+RESULTS = (
+    r"source_\d+\.wav|(residual|cleaned)\.(wav|csv|npy)|(mixing|activity)\.csv|sources\.(csv|npy)"
+)
 _NEGLIGIBLE = 1e-6
 
 
-class Separated(NamedTuple):
-    """An input and its separator."""
+class Hearing(NamedTuple):
+    """The sources that are not taken from the reference channel, and whether any is left over."""
+
+    channels: dict[int, int]
+    residual: bool
+
+
+@dataclasses.dataclass
+class Separated:
+    """An input and its separator. Give `found`, its sources, if they are at hand."""
 
     given: Input
     separator: Separator
     recording: Recording
+    found: Any = None
 
-    def writers(
-        self, exclude: list[int], sources: Any = None
-    ) -> tuple[dict[str, Writer], np.ndarray]:
-        """The files by name, and the sources as written. Give `sources` if they are at hand."""
-        if sources is None:
-            sources = sources_of(self.separator, self.recording)
-        sources, cleaned = np.asarray(sources)[: len(self.given.samples)], self._cleaned(exclude)
-        return (
-            self._audio(sources, cleaned)
-            if self.given.table is None
-            else self._tables(sources, cleaned)
-        )
+    @classmethod
+    def of(cls, given: Input, separator: Separator) -> "Separated":
+        """Check the input against the separator."""
+        return cls(given, separator, separator.record(given.samples, given.padding)[0])
 
-    def _audio(
-        self, sources: np.ndarray, cleaned: np.ndarray | None
-    ) -> tuple[dict[str, Writer], np.ndarray]:
-        separator, rate = self.separator, int(self.given.rate or 0)
-        if isinstance(
-            separator, InstantaneousSeparator | TrackedSeparator
-        ):  # at unit variance they would be too loud
-            sources = np.asarray(heard_of(separator, self.recording, separator.reference)).T[
-                : len(sources)
+    @functools.cached_property
+    def sources(self) -> np.ndarray:
+        """`(samples, sources)`. Sound is as the reference hears it, never at unit variance."""
+        if not self.given.table and isinstance(
+            self.separator, InstantaneousSeparator | TrackedSeparator
+        ):
+            return self._heard(int(self.separator.reference))
+        found = sources_of(self.separator, self.recording) if self.found is None else self.found
+        return np.asarray(found)[: len(self.given.samples)]
+
+    def writers(self, exclude: list[int]) -> tuple[dict[str, Writer], np.ndarray]:
+        """The files by name, and the sources as written."""
+        if self.given.table:
+            return _csvs(self.frames(exclude)), self.sources
+        sounds, rate = self.sounds(exclude, self.hearing()), int(self.given.rate or 0)
+        sources = np.hstack(list(sounds.values())[: self.sources.shape[1]])
+        return {name: wav(sound, rate) for name, sound in sounds.items()}, sources
+
+    def hearing(self) -> Hearing:
+        """What suits this audio."""
+        heard = self.given.samples[:, int(self.separator.reference)]
+        left = bool(self._residual().var() > _NEGLIGIBLE * heard.var(dtype=float))
+        return Hearing(clearer_channels(self.sources, self.separator, self.recording), left)
+
+    def sounds(self, exclude: list[int], hearing: Hearing) -> dict[str, np.ndarray]:
+        """The `(samples, channels)` of each audio file, by name."""
+        elsewhere = {channel: self._heard(channel) for channel in set(hearing.channels.values())}
+        sounds = {
+            f"source_{index + 1}.wav": elsewhere.get(hearing.channels.get(index, -1), self.sources)[
+                :, [index]
             ]
-        heard = self.given.samples[:, int(separator.reference)].astype(float)
-        residual = heard - heard.mean() - sources.sum(1)
-        sources = audible(sources, separator, self.recording)
-        writers = numbered_wavs("source", sources, rate)
-        if residual.var() > _NEGLIGIBLE * heard.var():
-            writers["residual.wav"] = wav(residual, rate)
-        if cleaned is not None:
-            writers["cleaned.wav"] = wav(cleaned, rate)
-        return writers, sources
+            for index in range(self.sources.shape[1])
+        }
+        sounds |= {"residual.wav": self._residual()[:, None]} if hearing.residual else {}
+        return sounds | ({"cleaned.wav": self._cleaned(exclude)} if exclude else {})
 
-    def _tables(
-        self, sources: np.ndarray, cleaned: np.ndarray | None
-    ) -> tuple[dict[str, Writer], np.ndarray]:
+    def _heard(self, channel: int) -> np.ndarray:
+        there = np.full_like(self.separator.reference, channel)
+        return np.asarray(heard_of(self.separator, self.recording, there)).T[
+            : len(self.given.samples)
+        ]
+
+    def _residual(self) -> np.ndarray:
+        heard = self.given.samples[:, int(self.separator.reference)].astype(float)
+        return heard - heard.mean() - self.sources.sum(1)
+
+    def frames(self, exclude: list[int], with_residual: bool | None = None) -> dict[str, Any]:
+        """The table of each file, by name. Left open, there is a residual if it matters."""
         import pandas as pd
 
         table: Any = self.given.table
+        sources = self.sources
         names = [f"source_{number}" for number in range(1, sources.shape[1] + 1)]
         frames = {"sources.csv": pd.DataFrame(sources, columns=names)}
         if isinstance(self.separator, InstantaneousSeparator):
@@ -74,20 +104,19 @@ class Separated(NamedTuple):
             frames["mixing.csv"].insert(0, "channel", table.sensors)
         if len(names) < self.separator.channels or not self.separator.linear:
             residual = self._without(np.ones(len(names), bool))
-            if (residual.var(0) > _NEGLIGIBLE * self.given.samples.var(0)).any():
+            matters = (residual.var(0) > _NEGLIGIBLE * self.given.samples.var(0)).any()
+            if matters if with_residual is None else with_residual:
                 frames["residual.csv"] = pd.DataFrame(residual, columns=table.sensors)
-        if cleaned is not None:
+        if exclude:
             frames["cleaned.csv"] = table.frame.copy(deep=False)
-            frames["cleaned.csv"][table.sensors] = cleaned
-        return _csvs(frames), sources
+            frames["cleaned.csv"][table.sensors] = self._cleaned(exclude)
+        return frames
 
     def _without(self, removed: np.ndarray) -> np.ndarray:
         remainder = remainder_of(self.separator, self.recording, removed, False)
         return np.asarray(remainder)[: len(self.given.samples)]
 
-    def _cleaned(self, exclude: list[int]) -> np.ndarray | None:
-        if not exclude:
-            return None
+    def _cleaned(self, exclude: list[int]) -> np.ndarray:
         if max(exclude) >= (count := len(self.separator.order)):
             raise InputError(f"--exclude takes sources from 1 to {count}, not {max(exclude) + 1}.")
         removed = self.separator.flags(exclude)

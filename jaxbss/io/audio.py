@@ -1,8 +1,9 @@
 """Read and write audio files."""
 
+import contextlib
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from jaxbss.errors import InputError
 from jaxbss.files import PathLike
 
 MOST_VALUES = 2**29
+_UNKNOWN_LENGTH = 2**48
 _WAV_BYTES = 2**32 - 2**16
 # libsndfile reads most cut-off files without complaint, and only logs what is missing.
 _CHUNK_LENGTH = re.compile(
@@ -31,23 +33,32 @@ class Audio(NamedTuple):
 
 def read(path: PathLike) -> Audio:
     """Read any format that libsndfile knows: WAV, FLAC, AIFF, Ogg, MP3 and more."""
+    with _opened(path) as file, _explained(path):
+        if file.frames * file.channels > MOST_VALUES:
+            raise InputError(
+                f"{path} has {file.frames} samples of {file.channels} channels, over the limit "
+                f"of {MOST_VALUES} values. Cut it."
+            )
+        samples = file.read(file.frames, dtype="float32", always_2d=True)
+        _check_whole(path, file, len(samples), file.frames)
+        return Audio(samples, file.samplerate)
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[soundfile.SoundFile]:
+    with contextlib.ExitStack() as stack:
+        with _explained(path):
+            stream = stack.enter_context(Path(path).open("rb"))
+            file = stack.enter_context(soundfile.SoundFile(stream.fileno(), closefd=False))
+        if file.frames > _UNKNOWN_LENGTH:
+            raise InputError(f"{path} does not say how long it is. Convert it.")
+        yield file
+
+
+@contextlib.contextmanager
+def _explained(path: PathLike) -> Iterator[None]:
     try:
-        with (
-            Path(path).open("rb") as stream,
-            soundfile.SoundFile(stream.fileno(), closefd=False) as file,
-        ):
-            if file.frames * file.channels > MOST_VALUES:
-                raise InputError(
-                    f"{path} has {file.frames} samples of {file.channels} channels, over the limit "
-                    f"of {MOST_VALUES} values, or does not say how long it is. Cut or convert it."
-                )
-            samples = file.read(file.frames, dtype="float32", always_2d=True)
-            if _is_cut_off(file, len(samples)):
-                raise InputError(
-                    f"{path} is cut off: it ends after {len(samples)} samples, before its proper "
-                    "end. Copy it again, or save what is left as a new file."
-                )
-            return Audio(samples, file.samplerate)
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except soundfile.LibsndfileError as error:
@@ -57,18 +68,41 @@ def read(path: PathLike) -> Audio:
         ) from None
 
 
+class Files:
+    """Open files as the channels of one recording, which is read when it is sliced."""
+
+    def __init__(self, paths: Sequence[PathLike], stack: contextlib.ExitStack) -> None:
+        self.paths, self.files = paths, [stack.enter_context(_opened(path)) for path in paths]
+        _require_alike(paths, [f.samplerate for f in self.files], [f.frames for f in self.files])
+        self.rate: int = self.files[0].samplerate
+        self.shape = self.files[0].frames, sum(file.channels for file in self.files)
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        start, stop, _ = span.indices(self.shape[0])
+        parts = []
+        for path, file in zip(self.paths, self.files, strict=True):
+            with _explained(path):
+                if file.tell() != start:
+                    file.seek(start)
+                part = file.read(stop - start, dtype="float32", always_2d=True)
+                _check_whole(path, file, start + len(part), stop)
+            if not (finite := np.isfinite(part).all(1)).all():
+                raise InputError(f"{path} has NaN or infinity at sample {start + finite.argmin()}.")
+            parts.append(np.pad(part, ((0, stop - start - len(part)), (0, 0))))
+        return np.hstack(parts)
+
+
 def read_all(paths: Sequence[PathLike]) -> list[Audio]:
     """Read files that must share a rate."""
     files = [read(path) for path in paths]
-    _require_same(paths, [file.rate for file in files], "sample rate", "Hz", "Resample them alike")
+    _require_alike(paths, [file.rate for file in files], None)
     return files
 
 
 def read_aligned(paths: Sequence[PathLike]) -> list[Audio]:
     """Read files that must share a rate and a length."""
-    files = read_all(paths)
-    lengths = [len(file.samples) for file in files]
-    _require_same(paths, lengths, "length", "samples", "Align and trim them")
+    files = [read(path) for path in paths]
+    _require_alike(paths, [file.rate for file in files], [len(file.samples) for file in files])
     return files
 
 
@@ -81,9 +115,17 @@ def read_together(paths: Sequence[PathLike]) -> Audio:
 def write(path: Path, samples: Any, rate: int) -> None:
     """Write a float WAV, which cannot clip, or RF64 past WAV's 4 GiB."""
     samples = np.asarray(samples, np.float32).reshape(len(samples), -1)
-    container = "RF64" if samples.nbytes > _WAV_BYTES else "WAV"
+    with writing(path, rate, *samples.shape) as append:
+        append(samples)
+
+
+@contextlib.contextmanager
+def writing(path: Path, rate: int, samples: int, channels: int) -> Iterator[Any]:
+    """As `write`, for a file of that size. It yields a function that appends a block."""
+    container = "RF64" if 4 * samples * channels > _WAV_BYTES else "WAV"
     try:
-        soundfile.write(path, samples, rate, subtype="FLOAT", format=container)
+        with soundfile.SoundFile(path, "w", rate, channels, "FLOAT", format=container) as file:
+            yield file.write
     except (soundfile.LibsndfileError, AssertionError):  # soundfile asserts on a short write
         raise OSError(f"could not write {path.name} whole. Is the disk full?") from None
 
@@ -95,13 +137,23 @@ def encode(samples: np.ndarray, rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _is_cut_off(file: soundfile.SoundFile, samples: int) -> bool:
+def _check_whole(path: PathLike, file: soundfile.SoundFile, reached: int, wanted: int) -> None:
     lengths = _CHUNK_LENGTH.findall(file.extra_info)
-    return (
+    if (
         any(int(found) + 1 < int(stated) < _OPEN_ENDED for stated, found in lengths)
         or "lacks an end-of-stream bit" in file.extra_info  # Ogg
-        or samples < 0.95 * file.frames  # an MP3's length may be an estimate
-    )
+        or reached < min(wanted, 0.95 * file.frames)  # an MP3's length may be an estimate
+    ):
+        raise InputError(
+            f"{path} is cut off: it ends after {reached if reached < wanted else file.frames} "
+            "samples, before its proper end. Copy it again, or save what is left as a new file."
+        )
+
+
+def _require_alike(paths: Sequence[PathLike], rates: list[int], lengths: list[int] | None) -> None:
+    _require_same(paths, rates, "sample rate", "Hz", "Resample them alike")
+    if lengths is not None:
+        _require_same(paths, lengths, "length", "samples", "Align and trim them")
 
 
 def _require_same(

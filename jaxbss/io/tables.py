@@ -17,6 +17,7 @@ MOST_COLUMNS = 4096
 _GLANCE, _LONGEST_LINE = 400, 2**20
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
 _UNNAMED = re.compile(r"column \d+")
+_PARTS = 64
 _LEAST_ROWS, _MOST_CHANGES = 10, 0.05
 
 
@@ -58,10 +59,22 @@ def read(path: Path, columns: str | None = None, fitted: Sequence[str] = ()) -> 
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over the limit of {MOST_BYTES / 1e9:.0f} GB. Cut it.")
         frame, layout = (
-            (_read_array(path), None) if path.suffix.lower() == ".npy" else _read_text(path)
+            (Mapped(path).frame(slice(None)), None)
+            if path.suffix.lower() == ".npy"
+            else _read_text(path)
         )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return _table(path, frame, layout, columns, fitted)
+
+
+def _table(
+    path: Path,
+    frame: pd.DataFrame,
+    layout: Layout | None,
+    columns: str | None,
+    fitted: Sequence[str],
+) -> Table:
     names = list(frame.columns)
     # The layout saw only the first rows, in which a sensor may not have been on yet.
     numeric = [
@@ -92,6 +105,20 @@ def write(path: Path, frame: pd.DataFrame) -> None:
     as_text(frame).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
+def append(path: Path, frame: pd.DataFrame, rows: int) -> None:
+    """Add to a file that will have that many `rows`: CSV, or by its name `.npy`."""
+    first = not path.exists()
+    with path.open("ab") as file:
+        if path.suffix != ".npy":
+            as_text(frame).to_csv(file, header=first, index=False, lineterminator="\n")
+            return
+        values = np.ascontiguousarray(frame)
+        if first:
+            header = np.lib.format.header_data_from_array_1_0(values)
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, values.shape[1])})
+        file.write(values.data)
+
+
 def as_text(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame`, with a `'` before any text that a spreadsheet would run as a formula."""
 
@@ -104,20 +131,47 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.rename(columns=quoted)
 
 
-def _read_array(path: Path) -> pd.DataFrame:
-    try:
-        array: np.ndarray = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path} as an array of numbers: {error}") from None
-    if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
-        raise InputError(
-            f"{path} must hold real numbers, (samples, channels), not {array.dtype} of shape "
-            f"{array.shape}."
-        )
-    array = array[:, None] if array.ndim == 1 else array
-    _check_shape(path, *array.shape)
-    values = np.array(array, np.result_type(array.dtype.newbyteorder("="), np.float32))
-    return pd.DataFrame(values, columns=_distinct([""] * array.shape[1]), copy=False)
+class Mapped:
+    """A `.npy` table, of which only the rows that are asked for are read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.shape: tuple[int, int] = self._array().shape
+        _check_shape(path, *self.shape)
+        self.suffix_for_results = ".npy" if path.stat().st_size > MOST_BYTES else ".csv"
+
+    def frame(self, rows: slice | np.ndarray) -> pd.DataFrame:
+        """Those rows, indexed by their numbers."""
+        array = self._array()  # mapped anew, or every page that was read would stay in memory
+        values = np.array(array[rows], np.result_type(array.dtype.newbyteorder("="), np.float32))
+        index = range(*rows.indices(len(array))) if isinstance(rows, slice) else rows
+        return pd.DataFrame(values, index, _distinct([""] * array.shape[1]), copy=False)
+
+    def table(self, rows: np.ndarray, columns: str | None, fitted: Sequence[str]) -> Table:
+        """Those rows, with sensors chosen as `read` does."""
+        parts = [self.frame(part) for part in np.array_split(rows, _PARTS)]
+        return _table(self.path, pd.concat(parts), None, columns, fitted)
+
+    def like(self, table: Table, rows: slice) -> Table:
+        """Other rows, with the sensors of `table`."""
+        frame = self.frame(rows)
+        for name in table.sensors:
+            _numbers(self.path, frame[name], None)
+        return table._replace(frame=frame)
+
+    def _array(self) -> Any:
+        try:
+            array = np.lib.format.open_memmap(self.path, mode="r")
+        except OSError as error:
+            raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
+        except (ValueError, EOFError) as error:
+            raise InputError(f"Cannot read {self.path} as an array of numbers: {error}") from None
+        if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
+            raise InputError(
+                f"{self.path} must hold real numbers, (samples, channels), not {array.dtype} of "
+                f"shape {array.shape}."
+            )
+        return array[:, None] if array.ndim == 1 else array
 
 
 def _read_text(path: Path) -> tuple[pd.DataFrame, Layout]:

@@ -11,6 +11,7 @@ from jaxbss.methods.instantaneous.information import MutualInformation
 from jaxbss.methods.instantaneous.lagged import AMUSE, SOBI, ARLikelihood
 from jaxbss.methods.instantaneous.likelihood import FastICA, Infomax, Picard
 from jaxbss.methods.instantaneous.noisy import EM
+from jaxbss.methods.online import EASI, SAD, HeraultJutten, OnlineIVA
 from jaxbss.methods.spectral.multiscale import Multiscale
 from jaxbss.methods.spectral.recipes import ILRMA, AuxIVA, FastMNMF
 
@@ -20,6 +21,6 @@ METHODS: dict[str, type[Method]] = {
         *(Multiscale, AuxIVA, ILRMA, FastMNMF, ParraSpence, Decorrelation, NGA, NGALP),
         *(Picard, FastICA, Infomax, MutualInformation, EM, JADE, Comon, FOBI),
         *(SOBI, AMUSE, ARLikelihood, Pham, STFD, PCA),
-        *(NSICAGibbs, NSICASMC),
+        *(OnlineIVA, EASI, HeraultJutten, SAD, NSICAGibbs, NSICASMC),
     )
 }

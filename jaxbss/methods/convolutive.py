@@ -48,6 +48,7 @@ class ConvolutiveMethod(Method):
     """A method that fits filters, and gives each source as a microphone hears it."""
 
     counts_talkers: ClassVar[bool] = False  # whether it does so when `sources` is left out
+    adapts: ClassVar[bool] = False  # whether it learns as it separates, with no fit before
 
     def check_size(self, shape: Shape) -> None:
         super().check_size(shape)

@@ -23,10 +23,10 @@ from jaxbss.solvers.loop import History, Progress
 def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod, Outcome]:
     """The method with its open settings chosen, and its fit."""
     _, recording, shape, sources, seed, reference, initial, mask, progress, names = request
-    if isinstance(sources, str):
-        if sources != "auto":
-            raise InputError(f"{sources!r} is for instantaneous methods. Give 'auto' or a number.")
-        checks.check_countable(sources, (recording, mask))
+    if method.adapts and (mask is not None or initial is not None):
+        raise InputError(f"{method.name} takes no mask or initial. Use its init and step.")
+    if sources and checks.number_of_talkers(sources) is None:
+        checks.check_countable("auto", (recording, mask))
     (sensors, kept), rank = _inspect(recording, mask), shape.channels
     if not is_traced(sensors):
         sensors = jax.device_get(sensors)

@@ -106,6 +106,10 @@ class Separator(abc.ABC):
         """Return the `count` loudest of `components`, which are this separator's own."""
         return dataclasses.replace(self, order=jnp.argsort(-(components**2).sum(1))[:count])
 
+    def reordered(self, order: Any) -> Self:
+        """With its sources in that `order`."""
+        return dataclasses.replace(self, order=self.order[order])
+
     def heard(self, recording: Recording, channel: Array) -> Array:
         """The sources at `channel`, `(sources, length)`."""
         signals, gain = recording.normalised()

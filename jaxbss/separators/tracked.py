@@ -1,6 +1,6 @@
 """The sources and the drifting mixing of one recording."""
 
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -12,37 +12,18 @@ from jaxbss.signals import Recording
 
 
 @pytree
-class TrackedSeparator(Separator):
-    """Gives the images of the recording that it was fitted to, and refuses any other.
+class BoundSeparator(Separator):
+    """Holds only for the recording that it was fitted to."""
 
-    Attributes:
-        mixing: `(samples, channels, sources)`, the posterior mean.
-        sources: `(samples, sources)`.
-    """
-
-    mixing: Array
-    sources: Array
-
-    @property
-    def channels(self) -> int:
-        return self.mixing.shape[-2]
+    reason: ClassVar[str]
 
     @property
     def linear(self) -> bool:
         return False
 
-    def heard(self, recording: Recording, channel: Array) -> Array:
-        return _padded(self.mixing[:, channel] * self.sources, recording).T
-
-    def render_sources(self, recording: Recording) -> Array:
-        return _padded(self.sources, recording)
-
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
         """Say why it cannot be used on other data."""
-        raise InputError(
-            "A drifting mixing matrix holds only for the samples that it was fitted to, so there "
-            "is no separator to apply or save. For a stream, use jaxbss.bayes.ParticleFilter."
-        )
+        raise InputError(self.reason)
 
     def components(self, signals: Array, valid: Array, channel: Array) -> Array:
         self.refuse()
@@ -55,6 +36,34 @@ class TrackedSeparator(Separator):
 
     def record(self, x: Any, pad: Any = None) -> tuple[Recording, int]:
         self.refuse()
+
+
+@pytree
+class TrackedSeparator(BoundSeparator):
+    """Gives the images of the recording that it was fitted to, and refuses any other.
+
+    Attributes:
+        mixing: `(samples, channels, sources)`, the posterior mean.
+        sources: `(samples, sources)`.
+    """
+
+    reason: ClassVar[str] = (
+        "A drifting mixing matrix holds only for the samples that it was fitted to, so there "
+        "is no separator to apply or save. For a stream, see jaxbss.NSICASMC().init."
+    )
+
+    mixing: Array
+    sources: Array
+
+    @property
+    def channels(self) -> int:
+        return self.mixing.shape[-2]
+
+    def heard(self, recording: Recording, channel: Array) -> Array:
+        return _padded(self.mixing[:, channel] * self.sources, recording).T
+
+    def render_sources(self, recording: Recording) -> Array:
+        return _padded(self.sources, recording)
 
 
 def _padded(columns: Array, recording: Recording) -> Array:

@@ -91,19 +91,22 @@ def test_a_loose_tolerance_does_not_stop_on_the_early_plateau(scene):
 
 def test_the_mask_can_be_turned_off(scene):
     masked, plain = (jaxbss.separate(scene.mixture, "multiscale", postfilter=p) for p in (0.5, 0))
+    assert mismatch(masked.sources, plain.sources) < 0.1
+    blended = dataclasses.replace(plain.separator, weights=np.float32([0.25, 0.75, 0]))
     views = [
-        dataclasses.replace(view, order=plain.separator.order) for view in plain.separator.views
+        dataclasses.replace(view, order=blended.order)(scene.mixture) for view in blended.views[:2]
     ]
-    assert mismatch(plain.sources, sum(view(scene.mixture) for view in views) / 2) < 1e-5
-    assert mismatch(masked.sources, plain.sources) > 1e-3
+    assert mismatch(blended(scene.mixture), (views[0] + 3 * views[1]) / 4) < 1e-5
+    sharpened = dataclasses.replace(blended, postfilter=masked.separator.postfilter)
+    assert mismatch(sharpened(scene.mixture), blended(scene.mixture)) > 1e-3
 
 
 @pytest.mark.parametrize(
     ("samples", "channels", "rate", "window"),
     [
         (128_000, 2, 16_000, 8192),
-        (9_600_000, 2, 16_000, 8192),
-        (480_000, 2, 48_000, 24_576),
+        (9_600_000, 2, 16_000, 16_384),
+        (384_000, 2, 48_000, 24_576),
         (32_000, 2, 16_000, 4096),
         (128_000, 8, 16_000, 4096),
         (1024, 2, 16_000, 256),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxbss
-from jaxbss.separators import storage
+from jaxbss import storage
 from tests.support import CONVOLUTIVE, mismatch
 
 

@@ -18,6 +18,9 @@ from jaxbss.errors import InputError
 from jaxbss.methods.base import Method, Shape, check_memory
 from jaxbss.methods.bayesian import levelling
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN
+from jaxbss.methods.streaming import Streaming
+from jaxbss.online.base import Adapter
+from jaxbss.online.particles import Particles
 from jaxbss.pytree import pytree
 from jaxbss.settings import Alternative, Setting
 from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, closed_form
@@ -75,9 +78,7 @@ class DriftingMethod(Method):
                 f"needs at least {_LEAST_SAMPLES}."
             )
         values = shape.samples * shape.channels * max(shape.sources, shape.channels)
-        check_memory(
-            values * 30 * _LEAST_DRAWS, "Cut it, or stream it through jaxbss.bayes.ParticleFilter."
-        )
+        check_memory(values * 30 * _LEAST_DRAWS, "Cut it, or stream it: see NSICASMC().init.")
 
     def resolve(self, shape: Shape) -> Self:
         return self
@@ -142,17 +143,24 @@ class NSICAGibbs(DriftingMethod):
 
 
 @pytree
-class NSICASMC(DriftingMethod):
+class NSICASMC(DriftingMethod, Streaming):
     """The same model by a particle filter, which needs only the past and a short lag.
 
     Ahmed, Andrieu, Doucet and Rayner, "On-line non-stationary ICA using mixture models", ICASSP
-    2000. For a stream, see `jaxbss.bayes.ParticleFilter`.
+    2000. `init` and `step` take a stream.
     """
 
     name: ClassVar[str] = "nsica-smc"
     slow_drift: ClassVar[float] = 8e-5  # a filter lags, so it needs more
 
     lag: int = LAG.field(20)
+
+    def adapter(self, shape: Shape, pickup: Array, key: Array) -> Adapter:
+        if self.prior is not None or self.level:
+            raise InputError("A stream takes no prior or level. See jaxbss.bayes.ParticleFilter.")
+        prior = Prior(sources=shape.sources, switching=self.switching).checked(shape.channels)
+        tracker = ParticleFilter(prior=prior, particles=self.particles, lag=self.lag)
+        return Particles.start(pickup, tracker, [self.family] if self.family else [*FAMILIES], key)
 
     def track(self, key: Array, data: Data, draws: int) -> Track:
         tracker = ParticleFilter(prior=data.prior, particles=self.particles, lag=self.lag)

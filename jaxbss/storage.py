@@ -1,4 +1,4 @@
-"""Save and load separators as arrays and JSON, so that opening a file never runs code."""
+"""Save and load separators and streams as arrays and JSON, so that opening one never runs code."""
 
 import dataclasses
 import json
@@ -11,6 +11,8 @@ import numpy as np
 
 from jaxbss.errors import InputError
 from jaxbss.files import PathLike, staged
+from jaxbss.methods import METHODS
+from jaxbss.online.stream import AdaptiveSeparator, Stream
 from jaxbss.pytree import is_traced
 from jaxbss.separators.base import Separator
 from jaxbss.separators.blended import BlendedSeparator
@@ -18,7 +20,7 @@ from jaxbss.separators.clustered import ClusteredSeparator
 from jaxbss.separators.fir import FIRSeparator
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.separators.spectral import SpectralSeparator
-from jaxbss.separators.tracked import TrackedSeparator
+from jaxbss.separators.tracked import BoundSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
 MOST_BYTES = 2e9
@@ -26,22 +28,28 @@ _KINDS: dict[str, type[Separator]] = {
     "spectral": SpectralSeparator,
     "blended": BlendedSeparator,
     "clustered": ClusteredSeparator,
+    "adaptive": AdaptiveSeparator,
     "fir": FIRSeparator,
     "instantaneous": InstantaneousSeparator,
 }
+_TYPES = {"c": complex, "f": float, "i": int, "u": np.uint32}
 _HEADER = "header"
 
 
-def save(path: PathLike, separator: Separator) -> None:
-    """Write `separator` to exactly `path`, as a NumPy `.npz` archive. Replaces an existing file."""
-    if not isinstance(separator, Separator) or is_traced(separator):
+def save(path: PathLike, separator: Separator | Stream) -> None:
+    """Write a separator or a stream's state to exactly `path`, as `.npz`. Replaces any file."""
+    if not isinstance(separator, Separator | Stream) or is_traced(separator):
         raise InputError(
             "Write save(path, result.separator), outside jit, vmap and grad. "
             f"The second argument is of type {type(separator).__name__}."
         )
-    if isinstance(separator, TrackedSeparator):
+    if isinstance(separator, BoundSeparator):
         separator.refuse()
-    if separator.reference.ndim:
+    if (
+        separator.adapter.pickup.ndim > 1
+        if isinstance(separator, Stream)
+        else separator.reference.ndim
+    ):
         raise InputError("This is a batch of separators. Save each one on its own.")
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "separator": _describe(separator, "", arrays)}
@@ -50,8 +58,8 @@ def save(path: PathLike, separator: Separator) -> None:
         np.savez(file, **arrays)
 
 
-def load(path: PathLike) -> Separator:
-    """Read a separator that `save` or the command line wrote."""
+def load(path: PathLike) -> Any:
+    """Read the separator or stream that `save` or the command line wrote."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
@@ -66,7 +74,7 @@ def load(path: PathLike) -> Separator:
                     f"{VERSION}. Upgrade jaxbss."
                 )
             separator = _build(header["separator"], arrays)
-        if not separator.is_consistent():
+        if not (isinstance(separator, Stream) or separator.is_consistent()):
             raise ValueError("its arrays do not fit together")
     except InputError:
         raise
@@ -95,6 +103,9 @@ def _describe(value: Any, name: str, arrays: dict[str, Any]) -> Any:
             for field in dataclasses.fields(value)
         }
         return {"kind": kind, "fields": fields}
+    if isinstance(value, Stream):
+        leaves = _describe(tuple(jax.tree.leaves(value)), name + ".state", arrays)
+        return {"stream": value.origin._asdict(), "leaves": leaves}
     if isinstance(value, tuple):
         return [_describe(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
     if isinstance(value, jax.Array | np.ndarray):
@@ -107,10 +118,21 @@ def _build(description: Any, arrays: Any) -> Any:
     match description:
         case {"kind": kind, "fields": fields}:
             return _KINDS[kind](**{name: _build(item, arrays) for name, item in fields.items()})
+        case {"stream": origin, "leaves": leaves}:
+            return _stream(_build(leaves, arrays), **origin)
         case {"array": name}:
             if not np.isfinite(array := arrays[name]).all():
                 raise ValueError(f"{name} is not finite")
-            return jax.numpy.asarray(array, {"c": complex, "f": float, "i": int}[array.dtype.kind])
+            return jax.numpy.asarray(array, _TYPES[array.dtype.kind])
         case list():
             return tuple(_build(item, arrays) for item in description)
     return description
+
+
+def _stream(leaves: Any, method: str, settings: Any, **arguments: Any) -> Stream:
+    """The state with those `leaves`, which must be shaped as a new one's would be."""
+    streaming: Any = METHODS[method]().with_settings(**dict(settings))
+    shapes, structure = jax.tree.flatten(jax.eval_shape(lambda: streaming.init(**arguments)))
+    if [(s.shape, s.dtype) for s in shapes] != [(leaf.shape, leaf.dtype) for leaf in leaves]:
+        raise ValueError("its arrays do not fit together")
+    return jax.tree.unflatten(structure, leaves)

@@ -1,0 +1,1 @@
+"""Separators that adapt to a stream as it passes."""
