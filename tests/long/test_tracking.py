@@ -1,6 +1,7 @@
 """Recordings that are fitted in excerpts and written in blocks."""
 
 import functools
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ def test_a_failure_midway_leaves_no_file(cli, monkeypatch):
 @pytest.mark.parametrize("cuts", [[], [1], [MOVE, MOVE + 5], [len(TIMES) - 3]])
 def test_blocks_put_the_recording_together_again(cuts):
     x, edges = np.c_[TIMES, -TIMES], [0, *cuts, len(TIMES)]
-    spans = [(start, stop, np.negative) for start, stop in zip(edges, edges[1:], strict=False)]
+    spans = [(start, stop, np.negative) for start, stop in itertools.pairwise(edges)]
     np.testing.assert_array_equal(np.concatenate(list(blocks.rendered(x, RATE, spans))), -x)
 
 

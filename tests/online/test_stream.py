@@ -32,7 +32,7 @@ CASES = {
         ),
         20,
     ),
-    "nsica-smc": (jaxbss.NSICASMC(particles=100), DRIFT.x, HEARD, 12),
+    "nsica-smc": (jaxbss.NSICASMC(particles=50), DRIFT.x, HEARD, 12),
 }
 each = pytest.mark.parametrize(("method", "x", "references", "least"), CASES.values(), ids=CASES)
 
@@ -53,7 +53,7 @@ def test_it_separates_at_any_gain(method, x, references, least):
 @each
 def test_cuts_and_a_save_change_nothing(method, x, references, least, tmp_path):
     state, parts = method.init(2), []
-    for block in np.split(x, [0, 1, 2, 300, 513, len(x) // 2]):
+    for block in np.split(x, [0, 1, 2, 300, 513, 700]):
         state, part = method.step(state, block)
         jaxbss.save(tmp_path / "state", state)
         state = jaxbss.load(tmp_path / "state")

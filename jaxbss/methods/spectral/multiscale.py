@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbss.dsp.stft import nearest_window
@@ -113,11 +114,13 @@ class Multiscale(FastMNMF):
         )
         if crowded:
             return regroup(quiet, window, problem.sources, _CROWDED_ROUNDS)
+        # Spare channels give the clusters too much freedom, so a spread-out few are used.
+        chosen = np.linspace(0, len(problem.signals) - 1, problem.sources).round().astype(int)
+        quiet = dataclasses.replace(quiet, signals=problem.signals[chosen])
         steps = min(self.iterations, _FIRST_ITERATIONS)
-        first = AuxIVA(
-            model="gauss", window=window, update=self.update, iterations=steps, tolerance=0
-        )
-        guide = _sources(first.fit_window(quiet)[0], problem)
+        update = "exact" if problem.sources == 2 else self.update
+        first = AuxIVA(model="gauss", window=window, update=update, iterations=steps, tolerance=0)
+        guide = _sources(first.fit_window(quiet)[0], quiet)
         return regroup(dataclasses.replace(quiet, guide=guide), window, problem.sources, 1)
 
     def _cluster_views(self, problem: Problem) -> Fitted:
