@@ -1,5 +1,7 @@
+import gc
 import importlib.metadata
 import os
+import time
 from pathlib import Path
 
 import hypothesis
@@ -13,7 +15,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Compiling is most of the tests' time, and these cut it to a quarter. XLA_FLAGS= turns them off.
 QUICK = "--xla_backend_optimization_level=0"
 if importlib.metadata.version("jaxlib").startswith("0.10."):
-    QUICK += " --xla_cpu_use_fusion_emitters=false"
+    QUICK += " --xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true"
+    QUICK += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 # A share of the cores for each worker, whose idle threads would otherwise spin on the others'.
 if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
@@ -23,6 +26,9 @@ if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
             0, CORES[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % WORKERS :: WORKERS]
         )
         threadpoolctl.threadpool_limits(len(CORES) // WORKERS)
+
+# Tracing makes so many objects that collecting them at the usual rate takes a tenth of the time.
+gc.set_threshold(100_000, 50, 100)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=10)
 hypothesis.settings.load_profile("seeded")
@@ -44,8 +50,10 @@ def compilation_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def room_for_programs():
     """Linux allows a process 65,530 memory mappings, and the tests' own programs add up."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 50_000:
+    began, maps = time.monotonic(), Path("/proc/self/maps")
+    yield
+    compiled = time.monotonic() - began > 0.5
+    if compiled and maps.exists() and maps.read_bytes().count(b"\n") > 48_000:
         import jax
 
         jax.clear_caches()

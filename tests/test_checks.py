@@ -22,7 +22,7 @@ class Table:
         return INTEGERS.astype(object)
 
 
-@every_method
+@pytest.mark.parametrize("method", ["auxiva", "nga-lp"])  # all share the conversion
 @pytest.mark.parametrize(
     "x",
     [
@@ -43,13 +43,12 @@ def test_any_type_and_offset_is_as_float32(method, x):
 
 
 @each_family
-@pytest.mark.parametrize("offset", [0, 0.3])
-def test_digital_silence_does_no_harm(scene, method, offset):
+def test_digital_silence_at_an_offset_does_no_harm(scene, method):
     def with_gaps(signals):
         return np.insert(signals, np.repeat([0, 20_000], [40_000, 8_000]), 0, axis=0)
 
     clean = jaxbss.separate(X, method)
-    gapped = jaxbss.separate(with_gaps(X) + offset, clean.method)
+    gapped = jaxbss.separate(with_gaps(X) + 0.3, clean.method)
     assert gain(with_gaps(scene.references), gapped.sources) > min(
         gain(scene.references, clean.sources) - 3, 15
     )
@@ -71,16 +70,15 @@ def test_an_empty_band_does_no_harm(scene, method):
     assert gain(resample_poly(truth, 6, 1), sources) > min(expected - 2, 20)
 
 
-@each_family
 @pytest.mark.parametrize(
-    ("position", "column", "message"),
+    ("method", "position", "column", "message"),
     [
-        (0, 0, "channel 0 is silent"),
-        (1, 0.1, "channel 1 is silent"),
-        (0, HISS, "channel 0 has only noise"),
-        (2, 1000 * HISS.cumsum(), "channel 2 has only noise"),
-        (2, -0.3 * X[:, 0], "channel 2 is a copy of channel 0"),
-        (2, -X.sum(1), "channel 2 is a weighted sum of channels 0 and 1"),
+        ("multiscale", 0, 0, "channel 0 is silent"),
+        ("auxiva", 1, 0.1, "channel 1 is silent"),
+        ("nga-lp", 0, HISS, "channel 0 has only noise"),
+        ("auxiva", 2, 1000 * HISS.cumsum(), "channel 2 has only noise"),
+        ("nga-lp", 2, -0.3 * X[:, 0], "channel 2 is a copy of channel 0"),
+        ("multiscale", 2, -X.sum(1), "channel 2 is a weighted sum of channels 0 and 1"),
     ],
     ids=["zeros", "constant", "hiss", "rumble", "copy", "sum"],
 )

@@ -72,7 +72,9 @@ def test_the_pages_name_every_method_and_setting():
         text = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages)
         return " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
 
-    settings = first_cells("methods", "decorrelation", "deconvolution", "instantaneous", "nsica")
+    settings = first_cells(
+        "methods", "decorrelation", "deconvolution", "instantaneous", "nsica", "long"
+    )
     for name, method in jaxbss.METHODS.items():
         assert f"`{name}`" in first_cells("methods")
         assert all(f"`{setting}`" in settings for setting in method.settings())

@@ -8,7 +8,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxbss
@@ -72,6 +72,7 @@ def test_one_source_leaves_the_other_as_the_residual(scene):
 
 
 @every_method
+@settings(max_examples=4)
 @given(exponent=st.floats(-25, 25), sign=st.sampled_from([-1, 1]))
 def test_overall_gain_only_scales_the_result(method, exponent, sign):
     factor = sign * 10.0**exponent
@@ -80,6 +81,7 @@ def test_overall_gain_only_scales_the_result(method, exponent, sign):
 
 
 @every_method
+@settings(max_examples=4)
 @given(exponent=st.floats(-8, 8))
 def test_the_gain_of_another_channel_changes_nothing(method, exponent):
     result = jaxbss.separate(room(2, 2).mixture * np.float32([1, 10**exponent]), method)

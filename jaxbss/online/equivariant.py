@@ -57,10 +57,10 @@ class Equivariant(Adapter):
         whitening = (
             jnp.outer(y, y) + _DITHER * product(self.unmixing, self.unmixing.T) - jnp.eye(len(y))
         )
-        # These divisors bound each step, so that an outlier cannot throw the matrix off.
-        change = whitening / (1 + 10 * step * (y * y).sum())
+        # These divisors bound each step, so that the inverse keeps up even through an outlier.
+        change = whitening / (1 + 20 * step * (y * y).sum())
         change += (jnp.outer(bent, y) - jnp.outer(y, bent)) / (
-            1 + 5 * step * jnp.abs(y).sum() * jnp.abs(bent).max()
+            1 + 20 * step * jnp.abs(y).sum() * jnp.abs(bent).sum()
         )
         unmixing = self.unmixing - step * product(change, self.unmixing)
         mixing = refined_inverse(self.mixing, unmixing)

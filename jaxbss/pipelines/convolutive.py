@@ -48,7 +48,9 @@ def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod,
     finish = compiled(_finish, ("rank", "sources", "sample_rate"), *kind)
     given = method, recording, kept, sensors
     separator, history = fit(*given, seed, initial, rank, sources, progress)
-    return method, finish(*given, separator, history, reference, rank, sources, shape.sample_rate)
+    outcome = finish(*given, separator, history, reference, rank, sources, shape.sample_rate)
+    # What is masked rings on in the sources, and would spoil the estimate.
+    return method, outcome if mask is None else outcome._replace(quality=None)
 
 
 @jax.jit
@@ -138,5 +140,5 @@ def _finish(
         finite_fit=jnp.isfinite(components.sum()),
         finite_input=jnp.isfinite(recording.padded).all(),
     )
-    found, quality = gain * components[separator.order].T, method.quality(components * kept)
+    found, quality = gain * components[separator.order].T, method.quality(components)
     return Outcome(found, separator, history, status, unidentified, quality=quality)

@@ -42,9 +42,9 @@ class Talkers(SceneKind):
         noises = _NOISE_PLACES * (self.noise is not None and self.noise_db is not None)
         check_values(self.seconds * self.sample_rate, (self.sources + noises) * self.microphones)
         voices, places, sounds = (np.random.default_rng([seed, stream]) for stream in range(3))
-        dry = self._clips(self.talkers, self.sources, voices)
+        dry = self.clips(self.talkers, self.sources, voices)
         if self.music:
-            dry[:, -1:] = self._clips(self.music, 1, voices)
+            dry[:, -1:] = self.clips(self.music, 1, voices)
         if self.turns:
             dry *= self._turns(len(dry), voices)
         filters = self.filters(self.sources, places)
@@ -57,7 +57,8 @@ class Talkers(SceneKind):
         mixing = scene.filters[..., 0] * gains if filters.shape[-1] == 1 else None
         return Case(mixture, scene.references * gains, self.sample_rate, mixing, scene)
 
-    def _clips(self, place: Path | None, count: int, random: Generator) -> np.ndarray:
+    def clips(self, place: Path | None, count: int, random: Generator) -> np.ndarray:
+        """Dry signals `(samples, count)` from the files in `place`, or synthetic talkers."""
         samples = round(self.seconds * self.sample_rate)
         if place is None:
             return scenes.synthetic_talkers(count, samples, self.sample_rate, random)
@@ -82,7 +83,7 @@ class Talkers(SceneKind):
         return gains
 
     def _noise(self, count: int, random: Generator) -> np.ndarray:
-        played = np.hstack([self._clips(self.noise, 1, random) for _ in range(count)])
+        played = np.hstack([self.clips(self.noise, 1, random) for _ in range(count)])
         return scenes.convolutive(played, self.filters(count, random), balance=True).mixture
 
 

@@ -166,7 +166,7 @@ def test_a_full_disk_leaves_earlier_results_intact(cli):
 
 
 def test_long_work_draws_a_bar_in_a_terminal(cli, monkeypatch):
-    monkeypatch.setattr(separating, "_SHORT", 1000)
+    monkeypatch.setattr("jaxbss.cli.fitting.SHORT", 1000)
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     code, out, err = cli(*QUICK)

@@ -31,7 +31,7 @@ def test_envelope_cost_is_the_negative_log_likelihood(outputs, laplace):
     observations, unmixing, powers = outputs
     levels = np.broadcast_to(np.tensordot(observations.support.bins, powers, 1), powers.shape)
     expected = 2 * np.sqrt(levels) if laplace else powers / levels + np.log(levels)
-    _, cost = Envelope.start(observations, 2, laplace).update(observations, unmixing)
+    *_, cost = Envelope(gains=np.eye(2, dtype="f"), laplace=laplace).update(observations, unmixing)
     assert cost == pytest.approx(mean(observations, expected), rel=1e-4)
 
 
@@ -46,7 +46,7 @@ def test_low_rank_cost_is_the_negative_log_likelihood_and_falls(outputs, gains, 
         spectra = np.reshape(model.spectra, (129, len(gains), 3))
         variances = np.einsum("fsb,sbt,so->fot", spectra, model.activations, model.gains)
         assert mismatch(model.weights, 1 / variances) < 1e-5
-        model, cost = model.update(observations, unmixing)
+        model, _, cost = model.update(observations, unmixing)
         assert cost == pytest.approx(
             mean(observations, powers / variances + np.log(variances)), abs=1e-4
         )

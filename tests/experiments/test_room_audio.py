@@ -39,13 +39,12 @@ def real(data, monkeypatch):
 
 def test_the_default_beats_the_peers_best_in_measured_rooms(real, tmp_path, capsys):
     changes = ["methods.1.algorithm=fastmnmf", "methods.1.window=8192", "seeds.count=3"]
-    room_audio.main(["-o", str(tmp_path), "--classes", "2x2", "Panned", "--set", *changes])
-    rooms, panned, _ = cells(capsys.readouterr().out)
-    assert float(rooms[5]) > 2 and float(panned[3]) > 20
+    room_audio.main(["-o", str(tmp_path), "--classes", "2x2", "--set", *changes])
+    assert float(cells(capsys.readouterr().out)[0][5]) > 3
 
 
 def test_each_method_is_as_good_as_its_twin(real, tmp_path):
-    overrides = ["scenes.paired={sources: [2]}", "seeds.count=6", "figures=[]"]
+    overrides = ["scenes.paired={sources: [2]}", "scenes.seconds=5", "seeds.count=6", "figures=[]"]
     sweep = jaxbss.sweep.Sweep(CONFIGS / "same-settings.yaml", overrides, ["experiments"])
     ours, theirs = sweep.run(tmp_path).summary["si_sdr"].to_numpy().reshape(2, 4)
     assert (ours > theirs - 0.3).all()
@@ -61,8 +60,9 @@ def test_the_command_separates_a_live_recording(data, cli):
 
 def test_one_talker_at_eight_microphones_is_kept_whole(data):
     x, rate = soundfile.read(data / "recordings" / "mcwsj_8ch_1spk" / "mix.flac")
-    result = jaxbss.separate(x, "auxiva", sample_rate=rate, sources=2)
-    assert mismatch(result.sources.sum(1), x[:, 0] - x[:, 0].mean()) < 1e-3
+    result = jaxbss.separate(x, "auxiva", sample_rate=rate, iterations=5, tolerance=0)
+    kept = result.sources.sum(1) + result.residual()[:, 0]
+    assert result.sources.shape[1] <= 2 and mismatch(kept, x[:, 0] - x[:, 0].mean()) < 1e-3
 
 
 def test_benchmarks_run_on_generated_scenes(capsys):

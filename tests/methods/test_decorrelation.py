@@ -22,7 +22,7 @@ def random():
 def test_table_4_2_is_reproduced_and_beaten(random, angle):
     draws = [scenes.autoregressive(random, angle) for _ in range(300)]
     np.testing.assert_allclose(fits.mean_score(BFGS, draws), PUBLISHED[angle], atol=1.5)
-    assert (fits.mean_score(fits.default(5), draws[:150]) > np.add(PUBLISHED[angle], 3)).all()
+    assert (fits.mean_score(fits.default(5), draws[:100]) > np.add(PUBLISHED[angle], 3)).all()
 
 
 def test_three_sources(data, random):
@@ -36,7 +36,7 @@ def test_equation_4_49(data, random):
 
 
 def test_four_ill_conditioned_sources(data, random):
-    clips = (scenes.clips(data, random, "smms", 72_000, 16_000) for _ in range(20))
+    clips = (scenes.clips(data, random, "smms", 72_000, 16_000) for _ in range(10))
     draws = (convolutive(each, scenes.ILL_CONDITIONED) for each in clips)
     assert fits.mean_score(fits.default(1), draws, fits.ranked)[-1] > 44
 

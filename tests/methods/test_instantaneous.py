@@ -212,7 +212,7 @@ def test_a_tolerance_below_the_precision_stops_at_the_precision():
         ("picard", {"initial": np.ones((3, 3))}, "must be independent"),
         ("picard", {"initial": jnp.eye(3), "sources": 2}, "initial separates 3 sources"),
         ("picard", {"n_components": 2}, "is sources here"),
-        ("auxiva", {"sources": "auto"}, "cannot count"),
+        ("auxiva", {"sources": "mdl"}, "for instantaneous methods"),
     ],
 )
 def test_mistakes_are_named(method, arguments, message):

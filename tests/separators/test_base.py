@@ -47,4 +47,6 @@ def test_is_a_pytree_that_holds_nothing_per_frame(scene, result):
         mismatch(jax.jit(lambda f, x: f(x))(result.separator, scene.mixture), result.sources) < 1e-5
     )
     sizes = {size for leaf in jax.tree.leaves(result.separator) for size in leaf.shape}
-    assert all(size & (size - 1) == 0 or size % 512 == 1 for size in sizes)  # taps, or bins
+    assert all(
+        size & (size - 1) == 0 or size % 256 == 1 or size == 3 for size in sizes
+    )  # taps, bins or views
