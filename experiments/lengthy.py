@@ -81,6 +81,7 @@ def online(data: Path) -> None:
     heading("online-iva", "auxiva, gauss", "auxiva, laplace")
     row(*(f"{value:.1f}" for value in np.mean(scores, 0)))
 
+    start = method.init(2, RATE)
     heading("Block", "Step ms", "Share of its duration")
     for size in (160, 512, 4096):
 
@@ -90,7 +91,6 @@ def online(data: Path) -> None:
                 state = state.step(block)[0]
             return state
 
-        start = method.init(2, RATE)
         seconds = timed(stream).warm / 75
         row(size, f"{1000 * seconds:.2f}", f"{seconds * RATE / size:.1%}")
 
@@ -100,9 +100,7 @@ def online(data: Path) -> None:
         if not np.isfinite(sources).all():
             raise FloatingPointError("online-iva is not finite")
     end = score(case.references[: -state.latency], sources[state.latency :], slice(None))
-    print(
-        f"\nAfter an hour of sound around ten minutes of silence: {end:.1f} dB, from {scores[-1][0]:.1f}."
-    )
+    print(f"\nAfter an hour, and a long silence: {end:.1f} dB, from {scores[-1][0]:.1f}.")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -14,7 +14,7 @@ from jaxbss.dsp.stft import nearest_window, stft
 _WINDOW_SECONDS, _LEAST_HOPS = 2.048, 0.4
 _BAND_HZ, _BINS = (300, 7000), 256
 # In dB under the first direction: surely a talker; and likely one, with more allowed for each next.
-_SURE, _DEPTH, _DEPTH_EACH = 12, 18, 4
+_SURE, _DEPTH, _DEPTH_EACH, _LAST = 12, 18, 4, 2
 # In dB above the next direction: a talker however faint; and no more than diffuse noise shows.
 _CLIFF, _PLATEAU = 11, 5
 
@@ -24,7 +24,9 @@ def count_talkers(signals: Array, samples: int, rate: float) -> int:
     window = nearest_window(min(_WINDOW_SECONDS * rate, samples / (_LEAST_HOPS * len(signals))))
     levels = np.asarray(_levels(signals, window, rate))
     gaps = -np.diff(levels)
-    strong = (levels > -_DEPTH - _DEPTH_EACH * np.arange(len(levels))) | np.r_[gaps > _CLIFF, False]
+    depths = _DEPTH + _DEPTH_EACH * np.arange(len(levels))
+    depths[-1] += _LAST  # no gap below can speak for it
+    strong = (levels > -depths) | np.r_[gaps > _CLIFF, False]
     talkers = (levels > -_SURE) | (strong & (np.r_[gaps, gaps[-1]] > _PLATEAU))
     return int(np.flatnonzero(talkers)[-1]) + 1 if talkers.any() else len(levels)
 
