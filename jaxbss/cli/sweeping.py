@@ -17,8 +17,8 @@ def forecast(sweep: Sweep, folder: Path | None) -> None:
     """Say what there is to do."""
     runs, missing, compilations, doomed = sweep.forecast(folder)
     scenes, methods, seeds = map(len, sweep.grid[:3])
-    print(f"{runs} runs: {scenes} scenes x {methods} methods x {seeds} seeds.")
-    print(f"{missing} to do, in {compilations} compilations.")
+    print(f"Runs: {runs} (scenes x methods x seeds: {scenes} x {methods} x {seeds})")
+    print(f"To do: {missing}\nCompilations: {compilations}")
     for reason in doomed[:_MOST_REASONS]:
         print(f"Will fail: {reason}", file=sys.stderr)
 
@@ -53,7 +53,7 @@ def _table(summary: pd.DataFrame, scores: list[str]) -> str:
     table[counts] = summary[counts]
     for name in scores:
         table[f"{name} (95%)"] = list(map(_with_interval, summary[name], summary[f"{name}_ci"]))
-    table["seconds"] = summary["seconds"].map("{:.3g}".format)
+    table["seconds"] = summary["seconds"].map("{:.3g}".format).replace("nan", "")
     return table.to_string(index=False) + f"\nsummary.csv has {hidden} more rows." * (hidden > 0)
 
 

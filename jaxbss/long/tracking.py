@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbss.dsp.talkers import count_talkers
+from jaxbss.errors import InputError
 from jaxbss.long.survey import Survey, survey
 from jaxbss.separation import Separation
 from jaxbss.separators.base import Separator
@@ -47,6 +48,8 @@ class Tracker:
         kept = np.ones(len(starts), bool)
         for span in masked:
             kept &= (starts + segment <= span.start) | (starts >= span.stop)
+        if len(kept) and not kept.any():
+            raise InputError("There is nothing to separate: the mask leaves no 2 s of sound.")
         return cls(x, rate, Survey(segment, starts[kept], signatures[kept]))
 
     def excerpt(self, start: int, stop: int, segments: int = _SEGMENTS) -> np.ndarray:

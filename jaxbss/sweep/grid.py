@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib.metadata
+import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -79,6 +80,10 @@ def method_of(name: str, values: Entry) -> Method | Callable[..., Any]:
     given = plugins.value_of(name)
     settings = {key: plugins.value_of(value) for key, value in values.items() if key != "sources"}
     if callable(given) and not isinstance(given, type):
+        try:
+            inspect.signature(given).bind("case", "seed", **settings)
+        except TypeError as error:
+            raise InputError(f"{name} is called as (case, seed, **settings): {error}.") from None
         return functools.partial(given, **settings)
     return checks.choose_method(given, None, 0).with_settings(**settings)
 

@@ -92,6 +92,7 @@ def test_a_failure_midway_leaves_no_file(cli, monkeypatch):
     monkeypatch.setattr(lengthy, "rendered", failing)
     assert cli("separate", "long.wav", "-o", "out", "--method", "auxiva")[0] == 1
     assert not list(Path("out").iterdir())
+    assert "mask leaves no" in cli("separate", "long.wav", "-o", "out", "--mask", "0:")[2]
 
 
 @pytest.mark.parametrize("cuts", [[], [1], [MOVE, MOVE + 5], [len(TIMES) - 3]])

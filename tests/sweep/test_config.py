@@ -41,7 +41,9 @@ def test_a_dry_run_counts_runs_and_compilations_and_writes_nothing(sweep, cli):
         """
     )
     code, out, _ = cli("sweep", "config.yaml", "-o", "out", "--dry-run")
-    assert code == 0 and "120 runs" in out and "4 compilations" in out and not Path("out").exists()
+    assert (
+        code == 0 and "Runs: 120" in out and "Compilations: 4" in out and not Path("out").exists()
+    )
 
 
 def test_a_config_as_an_editor_saves_it_is_the_same(sweep):
@@ -93,3 +95,5 @@ def test_code_runs_only_if_the_user_names_its_file(sweep):
         sweep(text, plugins=["other.py"])
     assert not Path("ran").exists()
     assert sweep(text, plugins=["mine.py"]).grid.runs == 1
+    with pytest.raises(InputError, match=r"methods\.0: .* is called as"):
+        sweep(SCENES + "methods: 'mine.py:cube'", plugins=["mine.py"])
