@@ -2,6 +2,8 @@
 
 import argparse
 import functools
+import sys
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +19,7 @@ from jaxbss.plugins import value_of
 from jaxbss.scenes.densities import independent_sources
 
 RATE, WINDOW, ITERATIONS = 16_000, 4096, 50
-METHODS = ["picard", "fastica", "infomax", "sobi", "decorrelation", "auxiva", "ilrma", "multiscale"]
+METHODS = ["picard", "fastica", "sobi", "auxiva", "ilrma", "fastmnmf"]
 
 
 def loss(x: jax.Array, method: jaxbss.Method) -> jax.Array:
@@ -48,6 +50,9 @@ def ratios(names: list[str], seconds: float) -> None:
 def beside_torchiva(seconds: float) -> None:
     """The same gradient, from waveform to waveform in float32, by each of its update rules."""
     import torch
+
+    # Only its neural models use torchaudio.
+    sys.modules.update(dict.fromkeys(["torchaudio", "torchaudio.transforms"], mock.MagicMock()))
     import torchiva
 
     def theirs(x: np.ndarray, kind: type) -> np.ndarray:
@@ -58,7 +63,7 @@ def beside_torchiva(seconds: float) -> None:
 
     heading("Channels", "jaxbss s", "torchiva's rule", "torchiva s", "Speed-up")
     method = jaxbss.AuxIVA(window=WINDOW, iterations=ITERATIONS, tolerance=0)
-    for channels in (2, 4):
+    for channels in (2, 3):
         x = mixtures(1, channels, int(seconds * RATE), RATE)[0]
         ours = timed(functools.partial(jax.jit(jax.value_and_grad(loss)), x, method)).warm
         for kind in (torchiva.AuxIVA_IP, torchiva.T_ISS, torchiva.AuxIVA_IP2)[
