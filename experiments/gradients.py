@@ -57,8 +57,11 @@ def beside_torchiva(seconds: float) -> None:
 
     def theirs(x: np.ndarray, kind: type) -> np.ndarray:
         given = torch.tensor(x.T, requires_grad=True)
+        options = {"proj_back_mic": 0} | (
+            {"n_src": x.shape[1]} if kind is torchiva.AuxIVA_IP else {}
+        )
         stft = torchiva.STFT(WINDOW, WINDOW // 4, window="hann")
-        stft.inv(kind(n_iter=ITERATIONS, proj_back_mic=0)(stft(given))).abs().mean().backward()
+        stft.inv(kind(n_iter=ITERATIONS, **options)(stft(given))).abs().mean().backward()
         return given.grad.numpy()
 
     heading("Channels", "jaxbss s", "torchiva's rule", "torchiva s", "Speed-up")
