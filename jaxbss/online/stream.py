@@ -11,7 +11,7 @@ from jax import Array
 from jaxbss.errors import InputError
 from jaxbss.online.base import Adapter
 from jaxbss.pytree import is_traced, pytree, static
-from jaxbss.separators.base import Separator
+from jaxbss.separators.projected import ProjectedSeparator
 from jaxbss.signals import as_columns, working_type
 
 # Blocks are padded to one of these lengths, so that a new length is seldom a new compilation.
@@ -73,34 +73,15 @@ def _advance(adapter: Adapter, signals: Array, count: Array) -> tuple[Adapter, A
 
 
 @pytree
-class AdaptiveSeparator(Separator):
-    """Runs an online method over each input from its start, and takes out its latency.
-
-    Attributes:
-        project: `(rank, channels)`, which gives the stream. `restore` undoes it.
-    """
+class AdaptiveSeparator(ProjectedSeparator):
+    """Runs an online method over each input from its start, and takes out its latency."""
 
     start: Stream
-    project: Array
-    restore: Array
-
-    @property
-    def channels(self) -> int:
-        return self.project.shape[-1]
-
-    @property
-    def linear(self) -> bool:
-        return False
 
     def components(self, signals: Array, valid: Array, channel: Array) -> Array:
         adapter = dataclasses.replace(self.start.adapter, pickup=self.restore[channel])
         padded = jnp.pad(self.project @ signals, ((0, 0), (0, adapter.latency)))
         return adapter.advance(padded, padded.shape[1])[1][:, adapter.latency :] * valid
-
-    def behind(self, project: Array, restore: Array) -> Self:
-        return dataclasses.replace(
-            self, project=self.project @ project, restore=restore @ self.restore
-        )
 
     def is_consistent(self) -> bool:
         rank, channels = self.project.shape

@@ -1,7 +1,5 @@
 """A separator for more sources than channels."""
 
-import dataclasses
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +10,14 @@ from jaxbss.dsp.observations import observe
 from jaxbss.dsp.stft import OVERLAP, istft
 from jaxbss.dsp.sums import add
 from jaxbss.pytree import pytree
-from jaxbss.separators.base import Separator
+from jaxbss.separators.projected import ProjectedSeparator
 
 _PRIOR_STEPS = 3
 _SOFTNESS, _LEAST_SHARE = 0.8, 1e-5
 
 
 @pytree
-class ClusteredSeparator(Separator):
+class ClusteredSeparator(ProjectedSeparator):
     """A Wiener filter from each source's spatial covariance, and its share of each frame and bin.
 
     Duong, Vincent and Gribonval, "Under-determined reverberant audio source separation using a
@@ -27,21 +25,9 @@ class ClusteredSeparator(Separator):
 
     Attributes:
         covariances: `(components, rank, rank, bins)`, of the projected channels, at any scale.
-        project: `(rank, channels)`.
-        restore: `(channels, rank)`, which undoes it.
     """
 
     covariances: Array
-    project: Array
-    restore: Array
-
-    @property
-    def channels(self) -> int:
-        return self.project.shape[-1]
-
-    @property
-    def linear(self) -> bool:
-        return False
 
     @property
     def window(self) -> int:
@@ -77,11 +63,6 @@ class ClusteredSeparator(Separator):
         gains, solved = small.matmul(pickup, white)[:, 0], solved.reshape(rank, bins, frames)
         heard = variances * add(gains[:, m, :, None] * solved[m] for m in range(rank))
         return level * istft(heard.swapaxes(0, 1), signals.shape[1]) * valid
-
-    def behind(self, project: Array, restore: Array) -> Self:
-        return dataclasses.replace(
-            self, project=self.project @ project, restore=restore @ self.restore
-        )
 
     def is_consistent(self) -> bool:
         rank, channels = self.project.shape
