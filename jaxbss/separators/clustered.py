@@ -1,6 +1,5 @@
 """A separator for more sources than channels."""
 
-
 import jax
 import jax.numpy as jnp
 from jax import Array
