@@ -12,9 +12,9 @@ import jax
 import numpy as np
 
 import jaxbss
-from experiments.interfaces import mixtures
 from experiments.tables import heading, row
 from experiments.timing import timed
+from experiments.wide.problems import mixtures
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.scenes.densities import independent_sources
 

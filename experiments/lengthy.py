@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import jaxbss
-from experiments.command_line import report
 from experiments.suite import RATE
 from experiments.tables import heading, row
-from experiments.timing import timed
+from experiments.timing import timed, whole_process
 from jaxbss.io import audio
 from jaxbss.sweep.audio import Measured
 
@@ -40,7 +39,8 @@ def files(data: Path, minutes: list[int]) -> None:
             with audio.writing(path, 48_000, count * len(minute), 4) as append:
                 for _ in range(count):
                     append(minute)
-            report(str(count), ["-m", "jaxbss", "separate", path, "-o", scratch], Path(scratch), 1)
+            run = whole_process(["-m", "jaxbss", "separate", path, "-o", scratch], Path(scratch))
+            row(count, f"{run.seconds:.0f}", f"{run.peak:.2f}")
 
 
 def moves(data: Path) -> None:

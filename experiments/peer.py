@@ -1,6 +1,5 @@
-"""pyroomacoustics, from waveform to waveform. As a script: `peer.py INPUT OUTPUT`, by FastMNMF2."""
+"""pyroomacoustics, from waveform to waveform."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -43,10 +42,3 @@ def separate(name: str, mixture: np.ndarray, sources: int, window: int) -> np.nd
         return mixture[:, [0] * sources]
     estimates = transform.istft(outputs.T, k1=len(mixture)).T
     return estimates[:, np.argsort(-estimates.std(0))[:sources]]
-
-
-if __name__ == "__main__":
-    import soundfile
-
-    recording, rate = soundfile.read(sys.argv[1])
-    soundfile.write(sys.argv[2], separate("fastmnmf", recording, 2, 4096), rate, "FLOAT")

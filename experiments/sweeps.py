@@ -1,7 +1,6 @@
 """Whole-process time and memory of `jaxbss sweep`, beside a plain loop over the peer."""
 
 import argparse
-import sys
 import tempfile
 import time
 import warnings
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.command_line import report
-from experiments.tables import heading
+from experiments.tables import heading, row
+from experiments.timing import whole_process
 
 CONFIGS = {
     "ica": "scenes: {kind: independent, sources: 4, samples: 1000}\nmethods: fastica",
@@ -41,7 +40,7 @@ def loop(path: Path, runs: int) -> None:
             np.corrcoef(case.references.T, found.T)[: found.shape[1], found.shape[1] :] ** 2
         ).max(1)
         scores.append(10 * np.log10(shares / (1 - shares)).mean())
-    print(f"The peer's mean SI-SDR: {np.mean(scores):.2f} dB", file=sys.stderr)
+    print(f"The peer's mean SI-SDR: {np.mean(scores):.2f} dB")
 
 
 def overhead(path: Path, runs: int) -> None:
@@ -76,16 +75,21 @@ def main(arguments: list[str] | None = None) -> None:
         folder, path = Path(scratch), Path(scratch, "config.yaml")
         path.write_text(CONFIGS[options.problem])
         sweep = ["-m", "jaxbss", "sweep", path, "--set", f"seeds={options.runs}", "-o"]
-        heading("Command", "Seconds", "Peak GB")
+
+        def report(label: str, *command: object) -> None:
+            seconds, peak, output = whole_process(command, folder)
+            row(label, f"{seconds:.1f}", f"{peak:.2f}", output.splitlines()[-1].partition(": /")[0])
+
+        heading("Command", "Seconds", "Peak GB", "Last line")
         for label, output in {
             "First ever": "a",
             "Compiled before": "b",
             "Resumed when done": "b",
         }.items():
-            report(label, [*sweep, folder / output], folder, runs=1)
+            report(label, *sweep, folder / output)
         if not options.no_peer:
             script = f"from experiments.sweeps import loop; loop({str(path)!r}, {options.runs})"
-            report("The peer's loop", ["-c", script], folder, runs=1)
+            report("The peer's loop", "-c", script)
             overhead(path, options.runs)
 
 

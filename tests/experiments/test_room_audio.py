@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import jaxbss
-from experiments import interfaces, suite
+from experiments import suite
 from tests.support import CONFIGS, gain, mismatch
 
 pytest.importorskip("pyroomacoustics")
@@ -63,8 +63,3 @@ def test_one_talker_at_eight_microphones_is_kept_whole(data):
     result = jaxbss.separate(x, "auxiva", sample_rate=rate, iterations=5, tolerance=0)
     kept = result.sources.sum(1) + result.residual()[:, 0]
     assert result.sources.shape[1] <= 2 and mismatch(kept, x[:, 0] - x[:, 0].mean()) < 1e-3
-
-
-def test_benchmarks_run_on_generated_scenes(capsys):
-    interfaces.main(["--methods", "auxiva", "--interfaces", "call", "--sizes", "2x3x16000"])
-    assert cells(capsys.readouterr().out)[0][:3] == ["auxiva", "call", "2x3x16000"]

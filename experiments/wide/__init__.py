@@ -1,0 +1,1 @@
+"""Every method through every interface, beside its peer."""
