@@ -14,8 +14,8 @@ from experiments.tables import heading, row
 from experiments.timing import timed
 from experiments.wide.problems import mixtures
 from jaxbss.checks import choose_method
+from jaxbss.loading import value_of
 from jaxbss.methods.convolutive import ConvolutiveMethod
-from jaxbss.plugins import value_of
 from jaxbss.scenes.densities import independent_sources
 
 RATE, WINDOW, ITERATIONS = 16_000, 4096, 50

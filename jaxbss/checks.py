@@ -31,7 +31,6 @@ SOURCES = Setting(
         lambda value: value if isinstance(value, str) and value in CRITERIA else None,
     ),
 )
-SEED = Setting(int, "Seed of the random start.", 0, 2**31 - 1)
 
 _LEAST_AUDIO_RATE, _MOST_MICROPHONES = 8000, 16
 _MOST_NAMED = 8

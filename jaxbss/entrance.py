@@ -12,7 +12,7 @@ from jax import Array
 from jaxbss import checks
 from jaxbss.long.blocks import rendered
 from jaxbss.long.tracking import LONG_SECONDS, Tracker
-from jaxbss.methods.base import Method, Shape
+from jaxbss.methods.base import SEED, Method, Shape
 from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
@@ -22,7 +22,14 @@ from jaxbss.pytree import is_traced
 from jaxbss.separation import Separation, Status
 from jaxbss.separators.piecewise import PiecewiseSeparator
 from jaxbss.settings import Setting
-from jaxbss.signals import Recording, padded_length, require_finite, shaped_as_columns, trim
+from jaxbss.signals import (
+    Recording,
+    padded_length,
+    require_finite,
+    shaped_as_columns,
+    spans_of,
+    trim,
+)
 from jaxbss.solvers.loop import Progress
 
 _PIPELINES: dict[type, Any] = {InstantaneousMethod: instantaneous, DriftingMethod: drifting}
@@ -70,10 +77,8 @@ def separate(
         "initial": initial,
     }
     fit: Any = functools.partial(run, method=method, settings=settings, **given)
-    columns, traced = (
-        shaped_as_columns(x),
-        is_traced((x if isinstance(x, Array) else None, mask, given, settings)),
-    )
+    columns = shaped_as_columns(x)
+    traced = is_traced((columns, mask, given, settings))
     if method is None and not traced and _is_long_audio(columns, sample_rate):
         return _in_parts(fit, require_finite(columns), sample_rate or 0, sources, mask)
     return fit(columns, sources=sources, mask=mask)
@@ -92,10 +97,9 @@ def _is_long_audio(columns: Any, sample_rate: Any) -> bool:
 def _in_parts(fit: Any, columns: Any, rate: float, sources: Any, mask: Any) -> Separation:
     """The default on long audio, where talkers may move."""
     samples = len(columns)
-    flags = np.zeros(0, bool) if mask is None else checks.padded_mask(mask, samples, samples)
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    tracker = Tracker.of(columns, rate, [slice(*edge) for edge in edges], None)
-    cuts, count = tracker.plan(checks.number_of_talkers(sources), counts=True)
+    masked = [] if mask is None else spans_of(checks.padded_mask(mask, samples, samples))
+    tracker = Tracker.of(columns, rate, masked, None)
+    cuts, count = tracker.plan(checks.number_of_talkers(sources))
     fitted: list[Separation] = []
     spent: Any = {"sources": None, "recording": None}  # of the excerpts
 
@@ -152,7 +156,7 @@ def run(
         sources = checks.SOURCES.check_static("sources", sources)
     if reference is not None:
         reference = Setting(int, "", 0, channels - 1).check_static("reference", reference)
-    seed = checks.SEED.check("seed", seed)
+    seed = SEED.check("seed", seed)
     shape = Shape(samples, channels, sources if isinstance(sources, int) else channels, sample_rate)
     method.check_size(shape)
 

@@ -73,6 +73,23 @@ def as_mask(mask: Any, samples: int) -> Any:
     return mask
 
 
+def as_block(block: Any, channels: int) -> Any:
+    """Check that `block` is some samples of a stream of that many `channels`."""
+    block = as_columns(block, "block")
+    if block.shape[1] != channels:
+        raise InputError(
+            f"The stream has {channels} channels, so a block is (samples, {channels}), not "
+            f"{block.shape}. One sample is x[None]."
+        )
+    return block
+
+
+def spans_of(flags: np.ndarray) -> list[slice]:
+    """Each unbroken run of true `flags`."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return list(map(slice, edges[::2], edges[1::2]))
+
+
 def padded_length(samples: int, per_octave: int = LENGTHS_PER_OCTAVE) -> int:
     """Round up to one of a few lengths, so that a new recording is seldom a new compilation."""
     samples = max(samples, _SHORTEST)

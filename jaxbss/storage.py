@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import zipfile
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ from jaxbss.separators.spectral import SpectralSeparator
 from jaxbss.separators.tracked import BoundSeparator
 
 FORMAT, VERSION = "jaxbss separator", 1
-MOST_BYTES = 2e9
+MOST_BYTES, _MOST_HEADER_BYTES = 2e9, 2**22
 _KINDS: dict[str, type[Separator]] = {
     "spectral": SpectralSeparator,
     "blended": BlendedSeparator,
@@ -65,7 +66,9 @@ def load(path: PathLike) -> Any:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise InputError(f"{path} holds more than the limit of {MOST_BYTES / 1e9:.0f} GB.")
         with np.load(path, allow_pickle=False) as arrays:
-            header = json.loads(str(arrays[_HEADER]))
+            if (text := arrays[_HEADER]).nbytes > _MOST_HEADER_BYTES:
+                raise ValueError("its header is over the limit")
+            header = json.loads(str(text))
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
             if header["version"] > VERSION:
@@ -73,8 +76,8 @@ def load(path: PathLike) -> Any:
                     f"{path} has format version {header['version']}, and this jaxbss reads up to "
                     f"{VERSION}. Upgrade jaxbss."
                 )
-            separator = _build(header["separator"], arrays)
-        if not (isinstance(separator, Stream) or separator.is_consistent()):
+            separator = _build(header["separator"], _Once(arrays, set()))
+        if not (isinstance(separator, Stream) or _is_sound(separator)):
             raise ValueError("its arrays do not fit together")
     except InputError:
         raise
@@ -89,6 +92,7 @@ def load(path: PathLike) -> Any:
         RuntimeError,
         MemoryError,
         EOFError,
+        zlib.error,
     ) as error:
         raise InputError(f"{path} is not a saved separator, or is damaged: {error}.") from None
     return separator
@@ -114,14 +118,32 @@ def _describe(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     return value
 
 
-def _build(description: Any, arrays: Any) -> Any:
+def _is_sound(separator: Separator) -> bool:
+    rate = separator.sample_rate
+    return separator.is_consistent() and len(separator.order) > 0 and (rate is None or rate > 0)
+
+
+class _Once(NamedTuple):
+    """Reads each array once, so that a small file cannot ask for any amount of memory."""
+
+    archive: Any
+    taken: set[str]
+
+    def take(self, name: str) -> np.ndarray:
+        if name in self.taken:
+            raise ValueError(f"{name} is used twice")
+        self.taken.add(name)
+        return self.archive[name]
+
+
+def _build(description: Any, arrays: _Once) -> Any:
     match description:
         case {"kind": kind, "fields": fields}:
             return _KINDS[kind](**{name: _build(item, arrays) for name, item in fields.items()})
         case {"stream": origin, "leaves": leaves}:
             return _stream(_build(leaves, arrays), **origin)
         case {"array": name}:
-            if not np.isfinite(array := arrays[name]).all():
+            if not np.isfinite(array := arrays.take(name)).all():
                 raise ValueError(f"{name} is not finite")
             return jax.numpy.asarray(array, _TYPES[array.dtype.kind])
         case list():

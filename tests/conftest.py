@@ -34,6 +34,15 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also the tests that compile most")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """One cache for all workers and subprocesses, which also keeps the user's own untouched."""

@@ -1,4 +1,4 @@
-"""Awkward input is either separated rightly or refused clearly, by every method."""
+"""The details of how convolutive methods take awkward input. `test_awkward` has every method."""
 
 import numpy as np
 import pytest
@@ -105,19 +105,12 @@ def test_channels_that_are_already_separate_are_not_taken_for_dead(scene):
     assert mismatch(result.sources[:, 0], scene.references[:, 0]) < 0.2
 
 
-@pytest.mark.parametrize("method", ["auxiva", "ilrma"])
-def test_more_sources_than_the_rank(method):
-    with pytest.raises(InputError, match=r"3 sources in data of rank 2.*multiscale, fastmnmf"):
-        jaxbss.separate(X, method, sources=3)
-
-
 def spoilt(value):
     x = X.copy()
     x[1234, 1] = value
     return x
 
 
-@every_method
 @pytest.mark.parametrize(
     ("x", "message"),
     [
@@ -145,9 +138,9 @@ def spoilt(value):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_refusals_name_the_cause(method, x, message):
+def test_refusals_name_the_cause(x, message):
     with pytest.raises(InputError, match=message):
-        jaxbss.separate(x, method)
+        jaxbss.separate(x, "multiscale")
 
 
 @pytest.mark.parametrize(

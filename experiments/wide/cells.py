@@ -16,7 +16,7 @@ from experiments.timing import Process, peak_bytes, timed, whole_process
 from experiments.wide import peers
 from experiments.wide.problems import Problem, family_of
 from jaxbss.checks import choose_method
-from jaxbss.plugins import value_of
+from jaxbss.loading import value_of
 
 BATCH = 4
 

@@ -17,13 +17,15 @@ from jaxbss.bayes.prior import Parameters, Prior
 from jaxbss.bayes.sensing import MOST_JOINT, Sensing, joint_states, of_states, pick
 from jaxbss.dsp import small
 from jaxbss.dsp.sums import add
-from jaxbss.errors import InputError
+from jaxbss.memory import check_memory
 from jaxbss.pytree import either, pytree
 from jaxbss.settings import Setting
-from jaxbss.signals import as_columns
+from jaxbss.signals import as_block
 
 PARTICLES = Setting(int, "How many particles.", 2, 100_000)
 LAG = Setting(int, "Samples by which sources are delayed, to be smoothed.", 0, 1000)
+# For each source of each particle, with the copies that a step makes.
+_BYTES_PER_LAG, _BYTES_PER_ENTRY = 32, 500
 
 
 class Particles(NamedTuple):
@@ -98,6 +100,11 @@ class ParticleFilter:
             doubt: The variance of each of its entries. It is the prior's without a guess.
         """
         count, size = self.prior.sources, PARTICLES.check_static("particles", self.particles)
+        lag = LAG.check_static("lag", self.lag)
+        check_memory(
+            size * count * (_BYTES_PER_LAG * lag + _BYTES_PER_ENTRY * (len(start.noise) + count)),
+            "Use fewer particles, or a shorter lag.",
+        )
         if doubt is None:
             doubt = self.prior.first_variance if mixing is None else 0.01
         guess = jnp.zeros((len(start.noise), count)) + (
@@ -108,7 +115,7 @@ class ParticleFilter:
             doubt * jnp.eye(count),
             jnp.full(count, -1, int),
             Tallies.none(count, self.prior.size),
-            jnp.zeros((LAG.check_static("lag", self.lag), 2, count)),
+            jnp.zeros((lag, 2, count)),
         )
         particles = jax.tree.map(lambda leaf: jnp.repeat(leaf[..., None], size, -1), one)
         return State(key, particles, jnp.full(size, -jnp.log(size), float), guess, start)
@@ -118,12 +125,7 @@ class ParticleFilter:
 
         The result does not depend on how a stream is cut into blocks.
         """
-        block = as_columns(block, "block")
-        if block.shape[1] != len(state.reference):
-            raise InputError(
-                f"The filter has {len(state.reference)} channels, so a block is (samples, "
-                f"{len(state.reference)}), not {block.shape}. One sample is x[None]."
-            )
+        block = as_block(block, len(state.reference))
         checked = dataclasses.replace(self, prior=self.prior.checked(block.shape[1]))
         return _scan(checked, state, jnp.asarray(block, float))
 

@@ -1,12 +1,14 @@
 """What the Bayesian methods know of the mixing, and how surely."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.pytree import pytree
 from jaxbss.settings import Setting
 
-PROBABILITY = Setting(float, "That an interval holds.", 0, 1)
+_PROBABILITY = Setting(float, "That an interval holds.", 0, 1)
 
 
 @pytree
@@ -28,8 +30,13 @@ class Posterior:
 
     def interval(self, probability: float = 0.9) -> Array:
         """The ends of each entry's central credible interval, `(2, samples, channels, sources)`."""
-        probability = PROBABILITY.check("probability", probability)
-        return jnp.quantile(self.mixing, jnp.array([1 - probability, 1 + probability]) / 2, axis=0)
+        return central_interval(jnp, self.mixing, probability)
+
+
+def central_interval(library: Any, draws: Any, probability: float) -> Any:
+    """The ends of the interval of `(draws, ...)`, by NumPy or JAX."""
+    probability = _PROBABILITY.check("probability", probability)
+    return library.quantile(draws, library.array([1 - probability, 1 + probability]) / 2, axis=0)
 
 
 def split_r_hat(draws: Array) -> Array:

@@ -10,6 +10,8 @@ from jax import Array
 from jaxbss.bayes.draw import Data
 from jaxbss.bayes.particles import Estimate, ParticleFilter, State
 from jaxbss.bayes.prior import FAMILIES, Parameters
+from jaxbss.dsp.batching import in_turn
+from jaxbss.pytree import is_traced
 
 _NOISES = (1e-4, 6e-4, 3e-3, 1.5e-2, 8e-2)
 _DRIFTS = (3e-6, 1.2e-5, 5e-5, 2e-4, 8e-4, 3e-3)
@@ -82,10 +84,13 @@ def choose(
         if len(candidates) == 1:
             return candidates[0]
         keys = jax.random.split(jax.random.fold_in(key, stage), len(candidates))
-        evidence = [
-            run(tracker, k, data, c, unknown, samples, False).log_evidence
-            for k, c in zip(keys, candidates, strict=True)
-        ]
+        evidence = in_turn(
+            lambda trial: (
+                run(tracker, trial[0], data, trial[1], unknown, samples, False).log_evidence
+            ),
+            list(zip(keys, candidates, strict=True)),
+            is_traced((key, data)),
+        )
         return _most_likely(evidence, candidates)
 
     known = prior.means is not None and prior.variances is not None

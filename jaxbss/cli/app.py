@@ -1,16 +1,20 @@
 """The commands and their options."""
 
+import gc
 import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from jaxbss.cli import interrupts
 from jaxbss.cli.cache import enable_compilation_cache
 from jaxbss.errors import InputError, SeparationWarning
+
+# Importing and tracing make so many objects that the usual 700 costs a fifth of a short run.
+_YOUNG_OBJECTS = 100_000
 
 app = typer.Typer(
     help="Recover the sources of a multichannel recording.",
@@ -270,6 +274,7 @@ def methods(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gives one message and no traceback."""
     enable_compilation_cache()
+    gc.set_threshold(_YOUNG_OBJECTS)
     with interrupts.stopping_at_once(), warnings.catch_warnings():
         warnings.simplefilter("always", SeparationWarning)
         warnings.showwarning = _show_warning
@@ -279,8 +284,19 @@ def main(arguments: list[str] | None = None) -> None:
                 prog_name="jaxbss",
             )
         except (InputError, OSError, FloatingPointError) as error:
-            print(f"Error: {error}", file=sys.stderr)
-            sys.exit(1)
+            _fail(error)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "out of memory" not in str(error).lower():
+                raise
+            _fail("There is not enough memory. Use fewer samples or channels, or free some.")
+        finally:
+            if arguments is None:
+                gc.freeze()  # else the process walks through every object as it ends
+
+
+def _fail(reason: object) -> NoReturn:
+    print(f"Error: {reason}", file=sys.stderr)
+    sys.exit(1)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from jaxbss import plugins
+from jaxbss import loading
 from jaxbss.errors import InputError
 
 
@@ -21,8 +21,8 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
 
 def parse_value(text: str) -> Any:
     """A number, a flag, a plug-in, or else the text itself."""
-    if plugins.is_reference(text):
-        return plugins.load(text)
+    if loading.is_reference(text):
+        return loading.load(text)
     with contextlib.suppress(ValueError):
         number = float(text)
         return int(number) if number.is_integer() else number

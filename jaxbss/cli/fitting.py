@@ -1,4 +1,4 @@
-"""Fit to an input as the options say, and name the files that hold the result."""
+"""Fit to an input as the options say."""
 
 import contextlib
 import dataclasses
@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbss import checks, entrance, storage
+from jaxbss import checks, entrance
 from jaxbss.cli.assignments import parse_settings, parse_value
 from jaxbss.cli.inputs import SHORT, Input
-from jaxbss.cli.outputs import Writer
 from jaxbss.cli.progress import progress_bar
-from jaxbss.cli.writing import Separated, posterior_writers
 from jaxbss.dsp.drift import highpass
 from jaxbss.errors import InputError
-from jaxbss.io import audio
 from jaxbss.methods.base import Method
 from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.separation import Separation
@@ -92,29 +89,3 @@ def _applied(result: Separation, given: Input, mask: np.ndarray | None) -> Separ
     recording, samples = separator.record(given.samples, given.padding)
     sources = trim(sources_of(separator, recording), samples)
     return dataclasses.replace(result, sources=sources, separator=separator, recording=recording)
-
-
-def fit_writers(
-    result: Separation, given: Input, exclude: list[int], title: str | None
-) -> dict[str, Writer]:
-    """The files of a fit. There is a report if it has a `title`."""
-    separated = Separated(given, result.separator, result.recording, result.sources)
-    writers, sources = separated.writers(exclude)
-    if result.posterior:
-        numbered = [f"channel {index}" for index in range(result.separator.channels)]
-        writers |= posterior_writers(
-            result.posterior, given.table.sensors if given.table else numbered
-        )
-    else:
-        writers["separator.npz"] = lambda path: storage.save(path, result.separator)
-    if title is not None:
-        from jaxbss.plots import report
-
-        if given.table is None:
-            page = report.of_audio(
-                result, sources, audio.Audio(given.samples, int(given.rate or 0)), title
-            )
-        else:
-            page = report.of_table(result, sources, given.table, given.rate, title)
-        writers["report.html"] = lambda path: path.write_text(page, "utf-8", errors="replace")
-    return writers

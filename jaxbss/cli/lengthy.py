@@ -10,15 +10,15 @@ import numpy as np
 
 from jaxbss.checks import number_of_talkers
 from jaxbss.cli import inputs
-from jaxbss.cli.fitting import Fitting, fit, fit_writers
+from jaxbss.cli.fitting import Fitting, fit
 from jaxbss.cli.inputs import Files, Input
 from jaxbss.cli.outputs import Destination, Writer
 from jaxbss.cli.progress import progress_bar
-from jaxbss.cli.writing import Hearing, Separated
+from jaxbss.cli.writing import Hearing, Separated, model_writers
 from jaxbss.dsp.reverberation import dereverberate
 from jaxbss.io import audio
 from jaxbss.long.blocks import block_length, rendered
-from jaxbss.long.tracking import LONG_SECONDS, Tracker
+from jaxbss.long.tracking import LONG_SECONDS, Part, Tracker
 from jaxbss.methods.base import Method
 from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.spectral.base import SpectralMethod
@@ -55,41 +55,41 @@ class Sound(NamedTuple):
         """Samples per second."""
         return int(self.files.sample_rate or self.x.rate)
 
-    def given(self, samples: np.ndarray) -> Input:
+    def prepared(self, samples: np.ndarray) -> np.ndarray:
         """A block or an excerpt, as it is separated."""
-        dry = np.asarray(dereverberate(samples, self.rate)) if self.files.dry else samples
-        return Input(dry, self.rate, None)
+        return np.asarray(dereverberate(samples, self.rate)) if self.files.dry else samples
 
     def separate(self, fitting: Fitting, method: Method, title: str | None) -> None:
         """Fit each part in which nobody moves, and write the sources."""
         masked = inputs.spans(fitting.mask, self.x.shape[0], self.rate)
-        results: list[tuple[Separation, Input]] = []
+        last: Any = None
 
         def fit_excerpt(excerpt: np.ndarray, count: int | None) -> Separation:
-            given = self.given(excerpt)
             asked = fitting if count is None else fitting._replace(sources=str(count))
-            results[:] = [(fit(given, asked, None, quiet=True), given)]
-            return results[0][0]
+            return fit(Input(excerpt, self.rate, None), asked, None, quiet=True)
 
-        def spans(tracker: Tracker, *plan: Any) -> Iterator[tuple[int, int, Separator, Input]]:
-            for part in tracker.parts(fit_excerpt, *plan):
-                results[0] = part.result, results[0][1]
-                yield part.start, part.stop, part.result.separator, results[0][1]
+        def spans(parts: Iterator[Part]) -> Iterator[tuple[int, int, Separator, Any]]:
+            nonlocal last
+            for last in parts:
+                yield last.start, last.stop, last.result.separator, last.excerpt
+
+        def describe_last() -> dict[str, Writer]:
+            given = Input(last.excerpt, self.rate, None)
+            return model_writers(last.result, given, title and f"An excerpt of {title}")
 
         with progress_bar("Separating", measured=True) as progress:
             report = progress or (lambda _: None)
             tracker = Tracker.of(
                 self.x, self.rate, masked, lambda done: report(_SURVEY_SHARE * done)
             )
-            plan: Any = [0, self.x.shape[0]], None
+            cuts, count = [0, self.x.shape[0]], None
             if isinstance(method, SpectralMethod):
-                plan = tracker.plan(number_of_talkers(fitting.count), counts=True)
-            names = ["separator.npz", *["report.html"] * (title is not None)]
+                cuts, count = tracker.plan(number_of_talkers(fitting.count))
             self._write(
-                spans(tracker, *plan),
+                spans(tracker.parts(fit_excerpt, cuts, count, self.prepared)),
                 lambda done: report(_SURVEY_SHARE + (1 - _SURVEY_SHARE) * done),
-                names,
-                lambda: fit_writers(*results[0], [], title and f"An excerpt of {title}"),
+                ["separator.npz", *["report.html"] * (title is not None)],
+                describe_last,
             )
 
     def apply(self, separator: Separator) -> None:
@@ -97,13 +97,13 @@ class Sound(NamedTuple):
         samples, channels = self.x.shape
         size = block_length(channels, self.rate) // 8
         starts = np.linspace(0, samples - size, 8).astype(int)
-        excerpt = self.given(np.concatenate([self.x[start : start + size] for start in starts]))
+        excerpt = self.prepared(np.concatenate([self.x[start : start + size] for start in starts]))
         with progress_bar("Separating", measured=True) as progress:
             self._write([(0, samples, separator, excerpt)], progress, [], dict)
 
     def dereverberate(self, name: str) -> None:
         """Write every channel without its late echo."""
-        render = [(0, self.x.shape[0], lambda block: self.given(block).samples)]
+        render = [(0, self.x.shape[0], self.prepared)]
         with progress_bar("Dereverberating", measured=True) as progress:
             self._pour(render, {name: self.x.shape[1]}, progress, [], dict)
 
@@ -111,7 +111,7 @@ class Sound(NamedTuple):
         """The first excerpt settles which files there are, and where each source is heard."""
         parts = iter(parts)
         first = next(parts)
-        separated = Separated.of(first[3], first[2])
+        separated = Separated.of(Input(first[3], self.rate, None), first[2])
         hearing = separated.hearing()
         sounds = separated.sounds(self.exclude, hearing)
         widths = {name: sound.shape[1] for name, sound in sounds.items()}
@@ -123,7 +123,8 @@ class Sound(NamedTuple):
         self._pour(spans, widths, *rest)
 
     def _render(self, separator: Separator, hearing: Hearing, block: np.ndarray) -> np.ndarray:
-        sounds = Separated.of(self.given(block), separator).sounds(self.exclude, hearing)
+        given = Input(self.prepared(block), self.rate, None)
+        sounds = Separated.of(given, separator).sounds(self.exclude, hearing)
         return np.hstack(list(sounds.values()), dtype=np.float32)
 
     def _pour(
@@ -170,10 +171,7 @@ class Rows(NamedTuple):
         for span in inputs.spans(fitting.mask, self.x.shape[0], rate):
             mask |= (rows >= span.start) & (rows < span.stop)
         result = fit(given, fitting, mask)
-        writers = fit_writers(result, given, [], title and f"An excerpt of {title}")
-        others: dict[str, Writer] = {
-            name: writers[name] for name in ("separator.npz", "report.html") if name in writers
-        }
+        others = model_writers(result, given, title and f"An excerpt of {title}")
         self._write(result.separator, given, others)
 
     def apply(self, separator: Separator) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxbss import storage
 from jaxbss.cli import lengthy
-from jaxbss.cli.fitting import Fitting, fit, fit_writers
+from jaxbss.cli.fitting import Fitting, fit
 from jaxbss.cli.inputs import Files, Input
 from jaxbss.cli.outputs import Destination, wav
 from jaxbss.cli.progress import progress_bar
-from jaxbss.cli.writing import RESULTS, Separated, excluded
+from jaxbss.cli.writing import RESULTS, Separated, excluded, fit_writers
 from jaxbss.errors import InputError
 from jaxbss.io import audio
 from jaxbss.long.tracking import LONG_SECONDS

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbss.bayes.posterior import Posterior
+from jaxbss import storage
+from jaxbss.bayes.posterior import Posterior, central_interval
 from jaxbss.cli.hearing import clearer_channels
 from jaxbss.cli.inputs import Input
 from jaxbss.cli.outputs import Writer, wav
 from jaxbss.errors import InputError
+from jaxbss.io import audio
+from jaxbss.separation import Separation
 from jaxbss.separators.base import Separator, heard_of, remainder_of, sources_of
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.separators.tracked import TrackedSeparator
@@ -124,18 +127,44 @@ class Separated:
         return self.given.samples - (self._without(removed & False) - self._without(removed))
 
 
-def posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[str, Writer]:
+def fit_writers(
+    result: Separation, given: Input, exclude: list[int], title: str | None
+) -> dict[str, Writer]:
+    """All the files of a fit. There is a report if it has a `title`."""
+    separated = Separated(given, result.separator, result.recording, result.sources)
+    writers, sources = separated.writers(exclude)
+    return writers | model_writers(result, given, title, sources)
+
+
+def model_writers(
+    result: Separation, given: Input, title: str | None, sources: np.ndarray | None = None
+) -> dict[str, Writer]:
+    """Those that are not signals. The report shows `sources`, if they are not `result`'s own."""
+    writers: dict[str, Writer] = {"separator.npz": lambda p: storage.save(p, result.separator)}
+    if result.posterior:
+        numbered = [f"channel {index}" for index in range(result.separator.channels)]
+        channels = given.table.sensors if given.table else numbered
+        writers = _posterior_writers(result.posterior, channels)
+    if title is not None:
+        from jaxbss.plots import report
+
+        shown = np.asarray(result.sources) if sources is None else sources
+        if given.table is None:
+            recording = audio.Audio(given.samples, int(given.rate or 0))
+            page = report.of_audio(result, shown, recording, title)
+        else:
+            page = report.of_table(result, shown, given.table, given.rate, title)
+        writers["report.html"] = lambda path: path.write_text(page, "utf-8", errors="replace")
+    return writers
+
+
+def _posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[str, Writer]:
     """The mixing at each sample with its 90% interval and, if they switch, the activity."""
     import pandas as pd
 
     draws = np.asarray(posterior.mixing)
-    parts = dict(
-        zip(
-            ("", " low", " high"),
-            (draws.mean(0), *np.quantile(draws, [0.05, 0.95], 0)),
-            strict=True,
-        )
-    )
+    low, high = central_interval(np, draws, 0.9)
+    parts = {"": draws.mean(0), " low": low, " high": high}
     names = [f"source_{number}" for number in range(1, draws.shape[-1] + 1)]
     columns = {
         f"{name} in {channel}{part}": np.float32(values[:, row, column])

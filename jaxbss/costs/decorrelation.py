@@ -10,12 +10,13 @@ from jax import Array
 
 from jaxbss.dsp import fir
 from jaxbss.dsp.correlations import smoothed_spectra
-from jaxbss.dsp.sums import add
+from jaxbss.dsp.sums import add, contract
 from jaxbss.errors import InputError
 from jaxbss.pytree import pytree, static
 
 _TINY = 1e-20
 _LOADING = 1e-6
+_LARGE = 2**15  # values, below which one fused loop is the faster
 
 
 @pytree
@@ -59,8 +60,7 @@ class Correlations:
 
     def residuals(self, filters: Array) -> Array:
         """The terms whose squares make the cost. They are a quadratic form in `filters`."""
-        first, second = np.triu_indices(len(filters), 1)
-        cross = self.between(filters[first], filters[second])
+        cross = self._of_pairs(filters)
         if self.lags is None:
             cross = cross if self.weights is None else cross * self.weights
             return jnp.stack([cross.real, cross.imag]).ravel()
@@ -68,6 +68,16 @@ class Correlations:
         if self.weights is not None:
             cross = jnp.einsum("bpqr,bpr->bpq", self.weights, cross)
         return cross.ravel()
+
+    def _of_pairs(self, filters: Array) -> Array:
+        first, second = np.triu_indices(len(filters), 1)
+        if len(filters) == 2 or self.spectra.size < _LARGE:
+            return self.between(filters[first], filters[second])
+        # This grows as the cube of the channels, and pair by pair as the fourth power.
+        rows = fir.response(filters, 2 * (self.spectra.shape[-1] - 1))
+        halves = contract("kabf,jbf->kjaf", self.spectra, rows[1:].conj())
+        each = [contract("af,kjaf->kjf", row, halves[:, i:]) for i, row in enumerate(rows[:-1])]
+        return jnp.concatenate(each, 1)
 
     def cost(self, filters: Array) -> Array:
         """The sum of the squared `residuals`."""

@@ -43,7 +43,7 @@ NOISE = Setting(
     0,
     other=Alternative("(in Python) an array", _noise_array),
 )
-FRAME = Setting(int, "The length of a frame in samples, a multiple of 4.", 16, 2**18)
+WINDOW = Setting(int, "STFT window in samples, a multiple of 4.", 16, 2**18)
 
 
 class Sums(NamedTuple):
@@ -179,7 +179,7 @@ def correlations(
     """
     columns = as_columns(x)
     taps, lags = TAPS.check_static("taps", taps), LAGS.check_static("lags", lags)
-    blocks, window = BLOCKS.check_static("blocks", blocks), FRAME.check_static("window", window)
+    blocks, window = BLOCKS.check_static("blocks", blocks), WINDOW.check_static("window", window)
     segmentation = SEGMENTATION.check("segmentation", segmentation)
     noise = None if noise is None else NOISE.check("noise", noise)
     samples, channels = columns.shape

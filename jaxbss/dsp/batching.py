@@ -1,7 +1,8 @@
 """Control over how `vmap` runs a function."""
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -74,6 +75,14 @@ def in_groups(function: Callable[..., Any], values: int) -> Callable[..., Any]:
     differentiable = jax.custom_jvp(lambda *arguments: grouped(*arguments))
     differentiable.defjvp(lambda primals, tangents: jax.jvp(call, primals, tangents))
     return lambda *arguments: differentiable(hoisted(function, *arguments), *arguments)
+
+
+def in_turn(function: Callable[[Any], Any], items: Sequence[Any], traced: bool) -> list[Any]:
+    """`function` of each item. Where it is `traced`, as a loop, which is compiled only once."""
+    if not traced:
+        return [function(item) for item in items]
+    results = jax.lax.map(function, jax.tree.map(lambda *leaves: jnp.stack(leaves), *items))
+    return [jax.tree.map(operator.itemgetter(index), results) for index in range(len(items))]
 
 
 def tight_scan(step: Callable[..., Any], start: Any, inputs: Any, reverse: bool = False) -> Any:

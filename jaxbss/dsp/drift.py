@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbss.errors import InputError
 from jaxbss.settings import Setting
-from jaxbss.signals import as_columns, as_mask
+from jaxbss.signals import as_columns, as_mask, spans_of
 
 _ORDER = 4
 _FREQUENCY = Setting(float, "In Hz.", 1e-6, 1e9)
@@ -32,10 +32,9 @@ def highpass(x: Any, sample_rate: float, cutoff: float = 1.0, mask: Any = None) 
     kept = np.ones(len(columns), bool) if mask is None else ~as_mask(mask, len(columns))
     sections = signal.butter(_ORDER, cutoff, "highpass", fs=sample_rate, output="sos")
     filtered = np.zeros(columns.shape, np.result_type(columns.dtype, np.float32), order="F")
-    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
-    for start, stop in edges:
-        settling = min(round(3 * sample_rate / cutoff), stop - start - 1)
-        for column, result in zip(columns[start:stop].T, filtered[start:stop].T, strict=True):
+    for span in spans_of(kept):
+        settling = min(round(3 * sample_rate / cutoff), span.stop - span.start - 1)
+        for column, result in zip(columns[span].T, filtered[span].T, strict=True):
             # From its first sample, so that a constant channel gives exact zeros.
             moving = column.astype(float) - column[0]
             result[:] = signal.sosfiltfilt(sections, moving, padtype="even", padlen=settling)

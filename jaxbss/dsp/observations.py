@@ -89,22 +89,30 @@ def _by_output(powers: Array, means: Array, silent: Array) -> Array:
     return powers.swapaxes(0, 1) + means[..., None] * silent
 
 
-@kernel
-def _outer(left: Array, right: Array, noise: Array | float, share: Array | float) -> Array:
+def _packed(left: Array, right: Array, noise: Array | float, share: Array | float) -> Array:
     products = left * right.conj()
     return (products.real + products.imag + noise) * share
+
+
+_outer = kernel(_packed)
+
+
+@kernel
+def _own_outer(spectra: Array, shares: Array) -> Array:
+    """One kernel, since XLA would copy the spectra for each of its two views of them."""
+    channels = spectra.shape[1]
+    noise = DITHER * jnp.eye(channels, dtype=shares.dtype)
+    if channels >= _MANY_CHANNELS:
+        spectra = spectra.swapaxes(1, 2)
+        return _packed(spectra[..., None], spectra[..., None, :], noise, shares[:, None, None])
+    return _packed(spectra[:, :, None], spectra[:, None], noise[..., None], shares)
 
 
 def _pack(spectra: Array, shares: Array) -> Array:
     """Each frame's share of `x xᴴ`, as real numbers: a symmetric plus an antisymmetric matrix."""
     bins, channels, frames = spectra.shape
-    noise = DITHER * jnp.eye(channels, dtype=shares.dtype)
-    if channels >= _MANY_CHANNELS:
-        spectra = spectra.swapaxes(1, 2)
-        products = _outer(spectra[..., None], spectra[..., None, :], noise, shares[:, None, None])
-        return products.reshape(bins, frames, channels**2)
-    products = _outer(spectra[:, :, None], spectra[:, None], noise[..., None], shares)
-    return products.reshape(bins, channels**2, frames)
+    shape = (frames, channels**2) if channels >= _MANY_CHANNELS else (channels**2, frames)
+    return _own_outer(spectra, shares).reshape(bins, *shape)
 
 
 @kernel

@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxbss.checks import SEED, instantaneous_method
+from jaxbss.checks import instantaneous_method
 from jaxbss.entrance import separate
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method
+from jaxbss.methods.base import SEED, Method
 
 _FLOATS = (np.float64, np.float32)
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from jaxbss.dsp.talkers import count_talkers
 from jaxbss.errors import InputError
+from jaxbss.long.blocks import Render
 from jaxbss.long.survey import Survey, survey
 from jaxbss.separation import Separation
 from jaxbss.separators.base import Separator
+from jaxbss.signals import working_type
 from jaxbss.solvers.loop import Progress
 
 LONG_SECONDS = 36
@@ -30,6 +32,7 @@ class Part(NamedTuple):
 
     start: int
     stop: int
+    excerpt: np.ndarray
     result: Separation
 
 
@@ -64,15 +67,15 @@ class Tracker:
             piece -= piece.mean(0)
             piece[: len(ramp)] *= ramp
             piece[-len(ramp) :] *= ramp[::-1]
-        return np.concatenate(pieces)
+        return np.concatenate(pieces, dtype=working_type())
 
-    def plan(self, sources: int | None, counts: bool) -> tuple[list[int], int | None]:
+    def plan(self, sources: int | None) -> tuple[list[int], int | None]:
         """The samples where parts start and stop, and the number of sources.
 
-        If `sources` is left out, it is counted if the method `counts`, or else stays open.
+        If `sources` is left out, it is counted if there are over two channels, or else stays open.
         """
         samples, channels = self.x.shape
-        counts = counts and sources is None and channels > 2
+        counts = sources is None and channels > 2
         at_once = sources or (self._most_at_once() if counts else channels)
         cuts = [0, samples]
         for move in self.surveyed.moves(max(at_once, 2)):
@@ -84,16 +87,18 @@ class Tracker:
             sources = max(self._count(*span) for span in itertools.pairwise(cuts))
         return cuts, sources
 
-    def parts(self, fit: Fit, cuts: list[int], sources: int | None) -> Iterator[Part]:
-        """Each part, fitted only when it is reached."""
+    def parts(
+        self, fit: Fit, cuts: list[int], sources: int | None, prepare: Render = np.asarray
+    ) -> Iterator[Part]:
+        """Each part, fitted only when it is reached, to what `prepare` makes of its excerpt."""
         last = None
         for start, stop in itertools.pairwise(cuts):
-            excerpt = self.excerpt(start, stop)
+            excerpt = prepare(self.excerpt(start, stop))
             result = fit(excerpt, sources)
             if last is not None:
                 result = _following(last, result, excerpt)
             sources, last = result.sources.shape[1], (result.separator, _voices(result.sources))
-            yield Part(start, stop, result)
+            yield Part(start, stop, excerpt, result)
 
     def _count(self, start: int, stop: int, segments: int = _SEGMENTS) -> int:
         signals = self.excerpt(start, stop, segments).T

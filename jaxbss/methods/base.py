@@ -15,8 +15,14 @@ from jaxbss.separators.base import Separator
 from jaxbss.settings import Setting
 from jaxbss.solvers.loop import ITERATIONS, TOLERANCE
 
-MOST_BYTES = 16e9
-_ELSEWHERE = {"n_components": "sources", "random_state": "seed", "max_iter": "iterations"}
+SEED = Setting(int, "Seed of the random start.", 0, 2**31 - 1)
+_ELSEWHERE = {
+    **dict.fromkeys(["n_components", "n_src"], "sources"),
+    **dict.fromkeys(["max_iter", "n_iter"], "iterations"),
+    "random_state": "seed",
+    "tol": "tolerance",
+    "ortho": "orthogonal",
+}
 
 
 class Shape(NamedTuple):
@@ -50,7 +56,8 @@ class Method(abc.ABC):
     @classmethod
     def settings(cls) -> dict[str, tuple[Setting, Any]]:
         """Each setting's description and default, by name."""
-        return {f.name: (f.metadata["setting"], f.default) for f in dataclasses.fields(cls)}
+        declared = (field for field in dataclasses.fields(cls) if "setting" in field.metadata)
+        return {field.name: (field.metadata["setting"], field.default) for field in declared}
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy with `changes`, in which every setting has been checked."""
@@ -90,15 +97,6 @@ class Method(abc.ABC):
     @abc.abstractmethod
     def resolve(self, shape: Shape) -> Self:
         """Choose the settings that were left open, and refuse those that do not suit `shape`."""
-
-
-def check_memory(needed: float, remedy: str) -> None:
-    """Refuse a fit whose estimated peak, in bytes, is over the limit."""
-    if needed > MOST_BYTES:
-        raise InputError(
-            f"This fit would take about {needed / 1e9:.0f} GB, over the limit of "
-            f"{MOST_BYTES / 1e9:.0f}. {remedy}"
-        )
 
 
 def check_window(window: int, samples: int) -> None:

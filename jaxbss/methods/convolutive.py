@@ -6,7 +6,8 @@ from typing import ClassVar
 from jax import Array
 
 from jaxbss.errors import InputError
-from jaxbss.methods.base import MOST_BYTES, Method, Shape, check_memory
+from jaxbss.memory import MOST_BYTES, check_memory
+from jaxbss.methods.base import Method, Shape
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.base import Separator
 from jaxbss.solvers.loop import History, Progress

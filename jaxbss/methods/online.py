@@ -3,15 +3,19 @@
 import dataclasses
 from typing import ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbss.costs.statistics import WINDOW
+from jaxbss.dsp.correlations import lagged_products
 from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.methods.base import Shape, check_window
 from jaxbss.methods.convolutive import ASSUMED_RATE, ConvolutiveMethod, Problem
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN
-from jaxbss.methods.spectral.base import CHANGING_LEVELS, WINDOW
+from jaxbss.methods.spectral.base import CHANGING_LEVELS
+from jaxbss.methods.spectral.recipes import MODEL
 from jaxbss.methods.streaming import Streaming
 from jaxbss.online.base import Adapter
 from jaxbss.online.equivariant import Equivariant
@@ -25,15 +29,12 @@ from jaxbss.solvers.loop import History, closed_form
 
 STEP = Setting(float, "How fast it adapts. Less is more exact, and slower to follow.", 1e-7, 0.5)
 MEMORY = Setting(float, "Samples of sound that it remembers. Left out, 10 s of them.", 16, 1e10)
-MODEL = Setting(
-    str, "Distribution of a source's spectrum in a frame.", choices=("laplace", "gauss")
-)
 TAPS = Setting(int, "The length of each cross filter.", 1, 4096)
 CANCEL = Setting(bool, "Clean only the first channel, of the noise that the others hear.")
 
 _WINDOW_SECONDS, _MEMORY_SECONDS = 0.128, 10
 _EASI_STEP = 1e-3
-_GAUSSIAN = 4.0  # standard errors of the kurtosis
+_GAUSSIAN, _CHANCE = 4.0, 5.5  # standard errors, of the kurtosis and of a correlation
 
 
 @pytree
@@ -84,7 +85,7 @@ class OnlineIVA(OnlineMethod):
 
     window: int | None = WINDOW.field(None)
     memory: float | Array | None = MEMORY.field(None)
-    model: str = MODEL.field("gauss")
+    model: str = MODEL._replace(other=None).field("gauss")
 
     def resolve(self, shape: Shape) -> Self:
         rate = shape.sample_rate or ASSUMED_RATE
@@ -148,6 +149,7 @@ class SAD(OnlineMethod):
     """
 
     name: ClassVar[str] = "sad"
+    assumption: ClassVar[str] = "they are steady and white, and the crosstalk has no delay"
 
     step_size: float | Array = STEP.field(5e-3)
     taps: int = TAPS.field(32)
@@ -159,4 +161,9 @@ class SAD(OnlineMethod):
     def is_ambiguous(
         self, separator: Separator, signals: Array, components: Array, kept: Array
     ) -> Array:
-        return jnp.array(False)  # causal filters are identified whatever the sources are
+        """Causal filters are identified whatever the sources are, but a mere matrix is not."""
+        products = jnp.abs(lagged_products(jax.lax.stop_gradient(signals) * kept, self.taps))
+        levels = jnp.sqrt(jnp.diagonal(products[..., self.taps]))
+        chance = jnp.outer(levels, levels)[..., None] * jax.lax.rsqrt(kept.sum() + 1.0)
+        white = (products[..., : self.taps] < _CHANCE * chance).all()
+        return white & two_are_steady(signals, kept) & (not self.cancel)

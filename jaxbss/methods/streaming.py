@@ -1,6 +1,7 @@
 """The interface of the methods that separate a stream."""
 
 import abc
+import functools
 from typing import Any
 
 import jax
@@ -8,12 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method, Shape, random_key
+from jaxbss.memory import check_memory
+from jaxbss.methods.base import SEED, Method, Shape, random_key
 from jaxbss.online.base import Adapter
 from jaxbss.online.stream import Origin, Stream
 from jaxbss.settings import Setting
 
 _ENDLESS = 2**40
+_COPIES = 8  # of the state in a step. It also keeps a state under the limit of a saved file
 
 
 class Streaming(Method):
@@ -41,7 +44,12 @@ class Streaming(Method):
             sample_rate = Setting(float, "", 1e-6, 2**24).check_static("sample_rate", sample_rate)
         reference = Setting(int, "", 0, channels - 1).check_static("reference", reference)
         shape = Shape(_ENDLESS, channels, count, sample_rate)
-        return self.with_settings().resolve(shape).stream(shape, reference, random_key(seed))
+        start = self.with_settings().resolve(shape).stream
+        start = functools.partial(start, shape, reference, random_key(SEED.check("seed", seed)))
+        arrays = jax.tree.leaves(jax.eval_shape(start))
+        size = sum(array.size * array.dtype.itemsize for array in arrays)
+        check_memory(_COPIES * size, "Use fewer channels, or smaller settings.")
+        return start()
 
     @staticmethod
     def step(state: Stream, block: Any) -> tuple[Stream, Any]:

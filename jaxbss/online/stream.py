@@ -12,7 +12,7 @@ from jaxbss.errors import InputError
 from jaxbss.online.base import Adapter
 from jaxbss.pytree import is_traced, pytree, static
 from jaxbss.separators.projected import ProjectedSeparator
-from jaxbss.signals import as_columns, working_type
+from jaxbss.signals import as_block, working_type
 
 # Blocks are padded to one of these lengths, so that a new length is seldom a new compilation.
 _LENGTHS = (1024, 16_384)
@@ -43,13 +43,8 @@ class Stream:
 
     def step(self, block: Any) -> tuple[Self, Any]:
         """The state after `(samples, channels)`, and as many samples of the sources."""
-        block = as_columns(block, "block")
-        if block.shape[1] != (channels := self.origin.channels):
-            raise InputError(
-                f"The stream has {channels} channels, so a block is (samples, {channels}), not "
-                f"{block.shape}. One sample is x[None]."
-            )
-        if isinstance(block, jax.core.Tracer) or is_traced(self.adapter.pickup):
+        block = as_block(block, channels := self.origin.channels)
+        if is_traced((block, self.adapter)):
             adapter, sources = self.adapter.advance(jnp.asarray(block, float).T, len(block))
             return dataclasses.replace(self, adapter=adapter), sources.T
         if np.abs(block).max(initial=0) > _LARGEST:

@@ -10,7 +10,9 @@ from jax import Array
 
 from jaxbss.bayes.posterior import Posterior
 from jaxbss.dsp.sensors import Sensors
+from jaxbss.memory import check_memory, release_free_memory
 from jaxbss.methods.base import Method, Shape
+from jaxbss.pytree import is_traced
 from jaxbss.separation import Status
 from jaxbss.separators.base import Separator
 from jaxbss.signals import Recording
@@ -47,10 +49,32 @@ class Outcome(NamedTuple):
     quality: Array | None = None
 
 
+class _Program:
+    """A jitted fit, which refuses to run if the compiler finds that it takes too much memory.
+
+    Methods refuse too much data sooner. This covers every combination of their settings.
+    """
+
+    def __init__(self, function: Callable[..., Any], static: tuple[str, ...]) -> None:
+        precise = jax.default_matmul_precision("highest")(function)
+        self.jitted, self.checked = jax.jit(precise, static_argnames=static), False
+
+    def __call__(self, *arguments: Any, **static: Any) -> Any:
+        if not self.checked and not is_traced(arguments):
+            memory: Any = self.jitted.lower(*arguments, **static).compile().memory_analysis()
+            check_memory(
+                memory.temp_size_in_bytes + memory.output_size_in_bytes,
+                "Use fewer samples or channels, or settings nearer their defaults.",
+            )
+            release_free_memory()
+            self.checked = True
+        return self.jitted(*arguments, **static)
+
+
 @functools.lru_cache(maxsize=_MOST_PROGRAMS)
-def compiled(function: Callable[..., Any], static: tuple[str, ...], *kind: Any) -> Any:
+def compiled(function: Callable[..., Any], static: tuple[str, ...], *kind: Any) -> _Program:
     """`function`, jitted anew for each `kind` of call, so that old programs are freed."""
-    return jax.jit(jax.default_matmul_precision("highest")(function), static_argnames=static)
+    return _Program(function, static)
 
 
 def kept_samples(recording: Recording, mask: Array | None) -> Array:

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ from jaxbss.bayes.draw import Data
 from jaxbss.bayes.posterior import Posterior
 from jaxbss.bayes.prior import Prior
 from jaxbss.costs.relative import White
+from jaxbss.dsp.batching import any_member
 from jaxbss.dsp.whitening import Survey
 from jaxbss.errors import InputError
 from jaxbss.methods.base import random_key
@@ -21,12 +24,13 @@ from jaxbss.methods.bayesian.recipes import DriftingMethod, Track
 from jaxbss.methods.instantaneous.identifiability import gaussian
 from jaxbss.pipelines.base import Outcome, Request, kept_samples, status_of
 from jaxbss.pipelines.instantaneous import standard_form, surveyed_rank
-from jaxbss.pytree import is_traced
+from jaxbss.pytree import either, is_traced
 from jaxbss.separators.tracked import TrackedSeparator
 from jaxbss.signals import Recording
 
 _BLOCKS, _SIGNIFICANT = 10, 6
 _COMPARABLE = 3.0
+_LEAST_SILENCE = 8  # equal samples in a row
 _SPIKE, _FEWEST_PEAKS, _SAMPLES_PER_PEAK = 2.5, 3, 300
 
 
@@ -35,7 +39,7 @@ def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outco
     asked = request.sources
     if request.initial is not None or isinstance(asked, str):
         raise InputError(f"{method.name} takes no initial separator, and cannot count its sources.")
-    request = request._replace(mask=_with_spikes(request.recording, request.mask))
+    request = request._replace(mask=_misleading(request.recording, request.mask))
     surveyed, rank = surveyed_rank(request)
     given = method.prior
     sources = asked or (given.sources if given else rank)
@@ -49,15 +53,23 @@ def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outco
     standardised = functools.partial(
         _standardise, request.recording, request.mask, surveyed, prior, request.shape.samples, rank
     )
-    if method.level is None:
-        data = standardised(1.0)[0]
-        method = dataclasses.replace(
-            method, level=not (given or is_traced(data)) and has_memory(data)
-        )
     # Known levels are in the input's units, and so is the unit length of levelled columns.
     in_units = prior.noise is not None or prior.drift is not None
-    data, restore = standardised(math.inf if in_units else _COMPARABLE if method.level else 1.0)
-    track = method.fit(random_key(request.seed), data)
+    plain = standardised(math.inf if in_units else 1.0)
+
+    def fit(level: bool) -> tuple[Track, Data, Array]:
+        data, restore = standardised(_COMPARABLE) if level else plain
+        levelled = dataclasses.replace(method, level=level)
+        return levelled.fit(random_key(request.seed), data), data, restore
+
+    level: Any = method.level
+    if level is None:
+        level = not given and has_memory(plain[0])
+    if is_traced(level):
+        track, data, restore = _either_fit(level, fit)
+    else:
+        track, data, restore = fit(bool(level))
+        method = dataclasses.replace(method, level=bool(level))
     separator, posterior, unidentified = _finish(
         track, data, restore, surveyed, request.reference, request.shape.sample_rate
     )
@@ -75,11 +87,35 @@ def run(method: DriftingMethod, request: Request) -> tuple[DriftingMethod, Outco
     )
 
 
+def _either_fit(level: Array, fit: Callable[[bool], tuple[Track, Data, Array]]) -> Any:
+    """`fit(level)` for a traced flag. A batch skips the kind that none of its members needs."""
+    plain = jax.jit(functools.partial(fit, False))
+    blank = jax.tree.map(jnp.zeros_like, plain.eval_shape())
+
+    def levelled() -> tuple[Track, Data, Array]:
+        track, data, restore = fit(True)
+        unknown = jax.tree.map(lambda value: value + jnp.nan, blank[0].log_evidence)
+        return track._replace(log_evidence=unknown), data, restore
+
+    return either(
+        level,
+        jax.lax.cond(any_member(level), levelled, lambda: blank),
+        jax.lax.cond(any_member(~level), plain, lambda: blank),
+    )
+
+
 @jax.jit
-def _with_spikes(recording: Recording, mask: Array | None) -> Array:
-    """`mask` and the few samples far above all other peaks, which would throw the path off."""
-    kept = kept_samples(recording, mask)
-    sizes = jnp.abs(recording.padded) * kept
+def _misleading(recording: Recording, mask: Array | None) -> Array:
+    """`mask`, digital silence, and the few samples far above all other peaks.
+
+    The model would explain each of those by throwing the path off.
+    """
+    kept, signals = kept_samples(recording, mask), recording.padded
+    repeats, run = (jnp.diff(signals) == 0).all(0), jnp.ones(_LEAST_SILENCE)
+    starts = jnp.convolve(repeats, run[1:], "valid") > _LEAST_SILENCE - 1.5
+    silent = jnp.convolve(starts, run) > 0.5
+    kept &= ~silent | (silent | ~kept).all()
+    sizes = jnp.abs(signals) * kept
     peaks = jnp.maximum(kept.sum() // _SAMPLES_PER_PEAK, _FEWEST_PEAKS)
     usual = jnp.sort(sizes)[:, -peaks, None]
     return ~kept | ((sizes > _SPIKE * usual) & (usual > 0)).any(0)

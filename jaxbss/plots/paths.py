@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxbss.bayes.posterior import PROBABILITY
+from jaxbss.bayes.posterior import central_interval
 from jaxbss.errors import InputError
 
 _MOST_POINTS = 1000
@@ -23,11 +23,10 @@ def mixing_paths(draws: Any, probability: float = 0.9, truth: Any = None) -> Fig
         raise InputError(
             "Give (draws, samples, channels, sources), such as result.posterior.mixing."
         )
-    probability = PROBABILITY.check("probability", probability)
     _, samples, channels, sources = np.shape(draws)
     times = np.arange(0, samples, max(samples // _MOST_POINTS, 1))
     shown = np.asarray(draws)[:, times]
-    lows, highs = np.quantile(shown, [(1 - probability) / 2, (1 + probability) / 2], axis=0)
+    lows, highs = central_interval(np, shown, probability)
     figure = Figure(figsize=(9, 0.7 + 1.8 * sources), layout="constrained")
     panels = figure.subplots(sources, sharex=True, squeeze=False)[:, 0]
     for channel, source in np.ndindex(channels, sources):

@@ -43,7 +43,7 @@ def convolutive(
         noise_db: The level of added white sensor noise relative to the mixture, such as -40.
         seed: Seeds the noise.
     """
-    from scipy.signal import fftconvolve
+    from scipy import fft
 
     sources, filters = (
         as_columns(sources, "array of sources").astype(float),
@@ -56,15 +56,21 @@ def convolutive(
         )
     if not np.isfinite(filters).all() or not np.isfinite(noise_db or 0):
         raise InputError("The mixing system or the noise level has a NaN or an infinity.")
-    images = fftconvolve(sources[:, :, None], filters.T, axes=0)[: len(sources)]
+    # Time is last in memory, since NumPy is slow along short axes.
+    if filters.shape[-1] == 1:
+        images = filters * np.ascontiguousarray(sources.T)
+    else:
+        size = fft.next_fast_len(len(sources) + filters.shape[-1] - 1, real=True)
+        images = fft.irfft(fft.rfft(filters, size) * fft.rfft(sources.T, size), size)
+        images = images[..., : len(sources)]
     if balance:
-        levels = images[:, :, 0].std(0)
+        levels = images[0].std(1, keepdims=True)
         if not levels.all():
             raise InputError(
                 f"Source {np.argmin(levels)} (counting from 0) is silent at the first channel."
             )
-        images, filters = images / levels[:, None], filters / levels[:, None]
-    mixture = images.sum(1)
+        images, filters = images / levels, filters / levels
+    images, mixture = images.T, images.sum(1).T
     if noise_db is not None:
         noise = np.random.default_rng(seed).normal(size=mixture.shape)
         mixture = mixture + noise * mixture.std() * 10 ** (noise_db / 20)

@@ -12,8 +12,8 @@ def synthetic_talkers(
 ) -> np.ndarray:
     """Independent streams of syllables and pauses, `(samples, sources)`, of unit variance."""
     random = np.random.default_rng(seed)
-    talkers = np.stack([_talker(samples, sample_rate, random) for _ in range(sources)], axis=1)
-    return talkers / talkers.std(0)
+    talkers = np.stack([_talker(samples, sample_rate, random) for _ in range(sources)])
+    return (talkers / talkers.std(1, keepdims=True)).T
 
 
 def _talker(samples: int, rate: int, random: np.random.Generator) -> np.ndarray:

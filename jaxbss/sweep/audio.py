@@ -50,7 +50,7 @@ class Talkers(SceneKind):
         filters = self.filters(self.sources, places)
         scene = scenes.convolutive(dry, filters, balance=True)
         gains = 10 ** (-np.linspace(0, self.spread_db, self.sources) / 20)
-        mixture = gains @ scene.images
+        mixture = (gains @ scene.images.T).T
         if self.noise_db is not None:
             noise = self._noise(noises, sounds) if noises else sounds.normal(size=mixture.shape)
             mixture += noise * (mixture.std() / noise.std() * 10 ** (self.noise_db / 20))

@@ -3,16 +3,17 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, YAMLError
 
 from jaxbss.errors import InputError, listed, unknown
 
 MOST_BYTES, MOST_POINTS, MOST_RUNS = 2**18, 200_000, 10_000_000
+MOST_VALUES, MOST_DEPTH = 1_000_000, 16
 Entry = dict[str, Any]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**31)]
 
@@ -90,8 +91,19 @@ def read(path: Path, overrides: Sequence[str]) -> Config:
     return Config.checked(tree)
 
 
+def count_points(entries: list[Entry], section: str) -> int:
+    """How many `points` the entries have in all, without making any."""
+    sizes = (map(len, _axes(entry, f"{section}.{index}")) for index, entry in enumerate(entries))
+    return sum(map(math.prod, sizes))
+
+
 def points(entry: Entry, where: str) -> Iterator[Entry]:
     """Each combination of the entry's lists. Those under `paired` go in step."""
+    for parts in itertools.product(*_axes(entry, where)):
+        yield {str(name): value for part in parts for name, value in part.items()}
+
+
+def _axes(entry: Entry, where: str) -> list[list[Entry]]:
     paired = entry.get("paired", {})
     if not (isinstance(paired, dict) and all(isinstance(v, list) for v in paired.values())):
         raise InputError(f"{where}.paired must map names to lists.")
@@ -104,20 +116,38 @@ def points(entry: Entry, where: str) -> Iterator[Entry]:
     for name, values in (item for axis in axes for item in axis.items()):
         if not values or not all(isinstance(v, str | int | float | None) for v in values):
             raise InputError(f"{where}.{name} must be a number, a word, or a list of them.")
-    steps = [[dict(zip(a, v, strict=True)) for v in zip(*a.values(), strict=True)] for a in axes]
-    if (count := math.prod(map(len, steps))) > MOST_POINTS:
-        raise InputError(f"{where} has {count} combinations, over the limit of {MOST_POINTS}.")
-    for parts in itertools.product(*steps):
-        yield {str(name): value for part in parts for name, value in part.items()}
+    return [[dict(zip(a, v, strict=True)) for v in zip(*a.values(), strict=True)] for a in axes]
 
 
 def _parse(text: str | bytes, name: str) -> Any:
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        yaml = YAML(typ="safe", pure=True)
+        if (root := yaml.compose(text)) is None:
+            return None
+        _check_extent(root)
+        return yaml.constructor.construct_document(root)
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {name} as YAML: {str(error)[:500]}") from None
     except RecursionError:
-        raise InputError(f"Cannot read {name}: it is nested too deeply.") from None
+        raise InputError(
+            f"Cannot read {name}: it is nested too deeply, over {MOST_DEPTH} levels."
+        ) from None
+
+
+def _check_extent(root: Node) -> None:
+    """Count the values with each alias spelt out, since a few lines can stand for billions."""
+    level, count = [root], 0
+    for _ in range(MOST_DEPTH):
+        parents = [node for node in level if not isinstance(node, ScalarNode)]
+        if (count := count + sum(len(node.value) for node in parents)) > MOST_VALUES:
+            raise ValueError(f"its aliases stand for over {MOST_VALUES} values, the limit.")
+        level = [child for node in parents for child in _children(node)]
+    if level:
+        raise RecursionError
+
+
+def _children(node: Node) -> Iterable[Node]:
+    return itertools.chain(*node.value) if isinstance(node, MappingNode) else node.value
 
 
 def _listed(value: Any) -> list[Any]:

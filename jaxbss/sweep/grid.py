@@ -12,12 +12,21 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxbss import checks, plugins
+from jaxbss import checks, loading
 from jaxbss.errors import InputError, unknown
 from jaxbss.methods.base import Method
 from jaxbss.signals import working_type
 from jaxbss.sweep import audio, kinds
-from jaxbss.sweep.config import MOST_POINTS, MOST_RUNS, Config, Entry, Typed, naming, points
+from jaxbss.sweep.config import (
+    MOST_POINTS,
+    MOST_RUNS,
+    Config,
+    Entry,
+    Typed,
+    count_points,
+    naming,
+    points,
+)
 
 KINDS: dict[str, type[kinds.SceneKind]] = {
     "independent": kinds.Independent,
@@ -64,7 +73,7 @@ class Grid(NamedTuple):
 
 def scene_kind(name: Any) -> type[kinds.SceneKind]:
     """The class that `name` stands for."""
-    kind = KINDS.get(name) or plugins.value_of(name)
+    kind = KINDS.get(name) or loading.value_of(name)
     if not (isinstance(kind, type) and issubclass(kind, kinds.SceneKind)):
         raise unknown("kind of scene", name, [*KINDS, "a subclass of jaxbss.sweep.SceneKind"])
     return kind
@@ -77,8 +86,8 @@ def scene_of(point: Point) -> kinds.SceneKind:
 
 def method_of(name: str, values: Entry) -> Method | Callable[..., Any]:
     """A method object, or a user's own function of a `Case`, with its settings."""
-    given = plugins.value_of(name)
-    settings = {key: plugins.value_of(value) for key, value in values.items() if key != "sources"}
+    given = loading.value_of(name)
+    settings = {key: loading.value_of(value) for key, value in values.items() if key != "sources"}
     if callable(given) and not isinstance(given, type):
         try:
             inspect.signature(given).bind("case", "seed", **settings)
@@ -99,7 +108,7 @@ class _Reader:
 
     def located(self, value: Any) -> Any:
         """`value`, or the reference to a plug-in in a form that holds in any process."""
-        if not plugins.is_reference(value):
+        if not loading.is_reference(value):
             return value
         source, _, name = value.rpartition(":")
         if source.endswith(".py"):
@@ -112,7 +121,7 @@ class _Reader:
         if not (allowed or isinstance(value, Typed)):
             raise InputError(f"{value} would run code. If you trust it, add --plugin {source}")
         if (reference := f"{source}:{name}") not in self.plug_ins:
-            self.plug_ins[reference] = plugins.fingerprint(reference)
+            self.plug_ins[reference] = loading.fingerprint(reference)
         return reference
 
     def digest(self, *parts: Any) -> str:
@@ -163,35 +172,43 @@ class _Reader:
 
 def expand(config: Config, folder: Path, allowed: Sequence[str]) -> Grid:
     """Check every point of `config`, which is in `folder` and may use the `allowed` plug-ins."""
+    seeds = range(config.seeds.first, config.seeds.first + config.seeds.count)
+    _check_counts(
+        count_points(config.scenes, "scenes"), count_points(config.methods, "methods"), len(seeds)
+    )
     reader = _Reader(folder, allowed)
     with naming("metrics"):
         metrics = tuple(map(reader.located, config.metrics))
         for name in metrics:
-            if name != BSS_EVAL and not callable(plugins.value_of(name)):
+            if name != BSS_EVAL and not callable(loading.value_of(name)):
                 raise unknown("extra metric", name, [BSS_EVAL, "FILE.py:function"])
     common = metrics, str(working_type()), importlib.metadata.version("jaxbss")
     grid = Grid(
         _each("scenes", config.scenes, reader.scenes),
         _each("methods", config.methods, functools.partial(reader.methods, common=common)),
-        range(config.seeds.first, config.seeds.first + config.seeds.count),
+        seeds,
         metrics,
         reader.plug_ins,
     )
-    if grid.runs > MOST_RUNS:
-        raise InputError(f"The config has {grid.runs} runs, over the limit of {MOST_RUNS}.")
+    _check_counts(*map(len, grid[:3]))  # a folder is a scene for each of its recordings
     return grid
+
+
+def _check_counts(scenes: int, methods: int, seeds: int) -> None:
+    if (runs := scenes * methods * seeds) > MOST_RUNS or max(scenes, methods) > MOST_POINTS:
+        raise InputError(
+            f"The config has {runs} runs ({scenes} scenes x {methods} methods x {seeds} seeds), "
+            f"over the limit of {MOST_RUNS} runs, and of {MOST_POINTS} scenes or methods."
+        )
 
 
 def _each(section: str, entries: list[Entry], read: Callable[..., Iterable[Point]]) -> list[Point]:
     """The distinct points. One that is written twice runs once."""
     found: dict[str, Point] = {}
-    count = 0
     for index, entry in enumerate(entries):
         for given in points(entry, where := f"{section}.{index}"):
             for point in read(given, where):
                 found.setdefault(point.digest, point)
-                if (count := count + 1) > MOST_POINTS:
-                    raise InputError(f"There are over {MOST_POINTS} {section}, the limit.")
     # A column that another entry sets shows this one's default.
     named = {key for point in found.values() for key in point.shown if "." in key}
     for point in found.values():

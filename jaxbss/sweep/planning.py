@@ -129,12 +129,10 @@ def plan(grid: Grid, store: Store) -> Plan:
     scenes: dict[Shape | None, list[Point]] = collections.defaultdict(list)
     lacking: dict[Shape | None, set[str]] = collections.defaultdict(set)
     for scene in grid.scenes:
-        left: set[str] = set()
-        for seed in grid.seeds:
-            absent = wanted - store.finished(scene.digest, seed)
-            result.missing += len(absent)
-            left |= absent
-        if left:
+        done = store.counts(scene.digest, grid.seeds)
+        absent = {digest: len(grid.seeds) - done.get(digest, 0) for digest in wanted}
+        result.missing += sum(absent.values())
+        if left := {digest for digest, count in absent.items() if count}:
             shape = _probe(scene, grid.seeds[0], result.doomed)
             scenes[shape].append(scene)
             lacking[shape] |= left

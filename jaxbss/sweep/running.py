@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbss import plugins
+from jaxbss import loading
 from jaxbss.entrance import separate
 from jaxbss.errors import InputError
 from jaxbss.methods.base import Method, Shape
@@ -87,7 +87,7 @@ def forget() -> None:
 def execute(task: Task) -> list[Row]:
     """A row for every run, whatever goes wrong in it."""
     for reference, fingerprint in task.plug_ins.items():
-        if plugins.fingerprint(reference) != fingerprint:
+        if loading.fingerprint(reference) != fingerprint:
             raise InputError(f"{reference} differs from what the sweep started with. Run it again.")
     for key in _recent.keys() - {(run.scene.digest, run.seed) for run in task.runs}:
         del _recent[key]
@@ -147,7 +147,7 @@ def _alone(job: _Job, task: Task) -> Outcome:
             result, seconds = _warm(call)
         numbers = scores(Found.of(result), *_truth(case), BSS_EVAL in task.metrics)
         for reference in (name for name in task.metrics if name != BSS_EVAL):
-            value = plugins.load(reference)(result, case)
+            value = loading.load(reference)(result, case)
             numbers |= value if isinstance(value, dict) else {reference.rpartition(":")[2]: value}
         numbers = _plain({name: np.mean(value) for name, value in jax.device_get(numbers).items()})
         return _outcome(numbers, seconds, getattr(result, "status", Status.OK))

@@ -75,6 +75,12 @@ class Store(NamedTuple):
         """All that were recorded."""
         return [json.loads(row[0]) for row in self.connection.execute("SELECT * FROM environments")]
 
+    def counts(self, scene: str, seeds: range) -> dict[str, int]:
+        """At how many of the `seeds` each method has run on that scene and not failed."""
+        query = "SELECT method, count(*) FROM runs WHERE scene = ? AND seed BETWEEN ? AND ?"
+        query += " AND NOT failed GROUP BY method"
+        return dict(self.connection.execute(query, (scene, seeds[0], seeds[-1])))
+
     def finished(self, scene: str, seed: int) -> set[str]:
         """The methods that have run on that scene and not failed."""
         query = "SELECT method FROM runs WHERE scene = ? AND seed = ? AND NOT failed"

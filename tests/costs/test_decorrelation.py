@@ -27,6 +27,14 @@ def test_the_cost_is_the_thesis_sum():
     assert found == pytest.approx(baseline.cost(FILTERS, matrices(X)), rel=1e-4)
 
 
+def test_large_problems_have_the_same_cost_and_gradient(monkeypatch):
+    reduced = correlations(X, taps=4, lags=6)
+    expected = jax.value_and_grad(reduced.cost)(FILTERS)
+    monkeypatch.setattr(jaxbss.costs.decorrelation, "_LARGE", 0)
+    found = jax.value_and_grad(reduced.cost)(FILTERS)
+    assert max(map(mismatch, found, expected)) < 1e-5
+
+
 def test_blocks_add_their_costs():
     parts = [part - part.mean(0) for part in np.array_split(X * np.c_[1:2:3001j], 3)]
     found = cross_correlation(FILTERS, correlations(np.vstack(parts), taps=4, lags=6, blocks=3))

@@ -52,7 +52,7 @@ MOVING = 1, TIMES < SECONDS / 2, TIMES >= SECONDS / 2
     ids=["still", "in turn", "move", "move with spare microphones", "a third between"],
 )
 def test_only_a_move_cuts_the_recording(gains, channels, plan):
-    cuts, count = Tracker.of(heard(gains, channels)[0], RATE, [], None).plan(None, counts=True)
+    cuts, count = Tracker.of(heard(gains, channels)[0], RATE, [], None).plan(None)
     assert (cuts[1:-1], count) == plan
 
 

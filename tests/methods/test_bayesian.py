@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +88,15 @@ def test_speech_is_levelled_so_that_its_loudness_is_not_taken_for_drift():
 
     # One filter's luck moves a score by 5 dB. Unlevelled, these scenes have a mean near 1.
     assert np.mean([decibels(scenes.speech(seed, None, 6000)) for seed in range(2)]) > 8
+
+
+@pytest.mark.thorough
+def test_a_traced_call_levels_what_a_plain_call_would():
+    batch = np.float32([scenes.speech(0, None, 6000).x[:1000], B.x])
+    results = jax.vmap(lambda x: separate(x, "nsica-smc", sources=2))(batch)
+    assert separate(batch[0], "nsica-smc").method.level
+    assert np.isnan(results.posterior.log_evidence).tolist() == [True, False]
+    assert scenes.pairing(B, results.sources[1])[0] > 22 and np.isfinite(results.sources).all()
 
 
 def test_three_sources_in_two_channels_come_near_the_oracle():

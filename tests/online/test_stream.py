@@ -97,6 +97,15 @@ def test_steps_can_be_scanned():
     assert mismatch(found.reshape(-1, 2), state.step(MATRIX.mixture)[1]) < 1e-3
 
 
+def test_a_gradient_in_a_setting_alone_matches_a_difference():
+    def power(step_size):
+        state = jaxbss.EASI(step_size=step_size).init(2)
+        return (state.step(MATRIX.mixture[:200])[1][:, 0] ** 2).mean()
+
+    slope = (power(1.05e-3) - power(0.95e-3)) / 1e-4
+    assert jax.grad(power)(1e-3) == pytest.approx(slope, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("block", "message"),
     [
@@ -130,6 +139,10 @@ def test_the_command_pipes_samples_and_resumes(scene, tmp_path, monkeypatch, cap
     assert b"these options" in stream(data, "--state", tmp_path / "state", "--method", "easi")[2]
 
 
-def test_a_state_of_format_version_1_opens():
-    state = jaxbss.load(Path(__file__).with_name("version_1.npz"))
-    assert si_sdr(MATRIX.references[:500], state.step(MATRIX.mixture[:500])[1]).mean() > 20
+@pytest.mark.parametrize("name", CASES)
+def test_a_state_of_format_version_1_goes_on_as_it_did(name):
+    folder = Path(__file__).with_name("version_1")
+    with np.load(folder / "signals.npz") as signals:
+        found = jaxbss.load(folder / f"{name}.npz").step(signals["mixture"])[1]
+        compared = 8 if name == "nsica-smc" else None  # rounding soon sends particles elsewhere
+        assert mismatch(found[:compared], signals[name][:compared]) < 1e-3

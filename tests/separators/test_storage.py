@@ -53,7 +53,10 @@ def test_a_foreign_or_damaged_file_is_refused(saved, changes, message):
         jaxbss.load(saved)
 
 
-@pytest.mark.parametrize("kind", ["linear", "wiener", "blended", "fir", "instantaneous"])
+@pytest.mark.parametrize(
+    "kind",
+    ["linear", "wiener", "blended", "weighted", "clustered", "adaptive", "fir", "instantaneous"],
+)
 def test_files_of_format_version_1_separate_as_they_did(kind):
     folder = Path(__file__).with_name("version_1")
     with np.load(folder / "signals.npz") as signals:
@@ -70,6 +73,15 @@ def test_a_cut_off_missing_or_huge_file_is_named(saved, monkeypatch):
         jaxbss.load(saved)
     saved.write_bytes(saved.read_bytes()[:5000])
     with pytest.raises(jaxbss.InputError, match="saved is not a saved separator"):
+        jaxbss.load(saved)
+
+
+def test_a_small_file_cannot_ask_for_one_array_many_times(saved):
+    with np.load(saved) as file:
+        tree = json.loads(str(file["header"]))["separator"]
+    tree["fields"]["gains"] = [{"array": "gains"}] * 10
+    rewrite(saved, {"separator": tree})
+    with pytest.raises(jaxbss.InputError, match="gains is used twice"):
         jaxbss.load(saved)
 
 

@@ -8,6 +8,8 @@ from jaxbss import InputError
 
 SCENES = "scenes: independent\n"
 BOMB = "".join(f"  k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(30))
+MERGES = "".join(f"k{n + 1}: &k{n + 1} {{<<: [{f'*k{n}, ' * 30}]}}\n" for n in range(7))
+MANY = list(range(400))
 
 
 def test_lists_multiply_and_paired_lists_go_in_step(sweep):
@@ -74,7 +76,14 @@ def test_a_config_as_an_editor_saves_it_is_the_same(sweep):
         ("methods: pca\nscenes: {kind: independent, densities: laplas}", "'laplace'"),
         ("methods: pca\nscenes: {kind: folder, path: absent}", "scenes.0.path: there is no"),
         ("methods: pca\nscenes: room", "scenes.0.kind: Unknown kind"),
-        ("methods: pca\nscenes:\n  kind: panned\n  k0: &k0 [1]\n" + BOMB, "scenes.0.k1 must be"),
+        ("methods: pca\nscenes:\n  kind: panned\n  k0: &k0 [1]\n" + BOMB, "aliases stand for"),
+        ("k0: &k0 {a: 1}\n" + MERGES, "aliases stand for"),
+        ("scenes: &loop [*loop]", "nested too deeply"),
+        (
+            f"scenes: {{kind: panned, seconds: {MANY}, spread_db: {MANY}}}\nmethods: {{name: pca, "
+            f"tolerance: {MANY}, iterations: {MANY}}}",
+            "25600000000 runs",
+        ),
         ("[" * 5000, "nested too deeply"),
         ("#" * 300_000, "over the limit"),
         ("scenes: !!python/object/apply:os.getcwd []", "Cannot read"),

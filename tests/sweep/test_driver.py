@@ -124,6 +124,21 @@ def test_a_killed_sweep_resumes_with_no_run_lost_or_done_twice(sweep):
     assert sweep(MINE, plugins=["mine.py"]).forecast("out").missing == 6
 
 
+def test_a_change_in_a_file_that_a_plug_in_imports_is_seen(sweep):
+    Path("code/parts").mkdir(parents=True)
+    Path("code/mine.py").write_text(
+        "from parts.gain import GAIN\n"
+        "def scaled(case, seed): return case.references + GAIN * case.mixture"
+    )
+    Path("config.yaml").write_text("scenes: independent\nmethods: code/mine.py:scaled\nfigures: []")
+    found = []
+    for gain in ("0.1", "0.001"):
+        Path("code/parts/gain.py").write_text(f"GAIN = {gain}")
+        assert command("-o", "out", "--plugin", "code/mine.py").wait() == 0
+        found.append(read("out")["si_sdr"][0])
+    assert found[1] > found[0] + 30
+
+
 def test_a_local_cluster_listens_on_loopback_and_outlives_a_worker(sweep):
     psutil = pytest.importorskip("psutil")
     pytest.importorskip("distributed")

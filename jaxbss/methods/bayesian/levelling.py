@@ -30,17 +30,20 @@ class Levelled(NamedTuple):
     stride: int
 
 
-def has_memory(data: Data) -> bool:
+@jax.jit
+def has_memory(data: Data) -> Array:
     """Whether both the signals and their loudness plainly depend on their past.
 
     Sources that hop between two values have the first, and those that switch on and off the second.
     """
-    x = np.asarray(data.x * data.kept)
-    memory = max(abs((x[:, lag:] * x[:, :-lag]).sum()) for lag in _LAGS) / (x * x).sum()
-    coloured = memory > max(_LEAST_MEMORY, _DEVIATIONS / x.shape[1] ** 0.5)
-    powers = (x * x).sum(0)[np.asarray(data.kept) > 0]
-    blocks = powers[: len(powers) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).mean(1)
-    return bool(len(blocks) > 1 and coloured and blocks.std() > _LEAST_SWING * blocks.mean())
+    x, samples = data.x * data.kept, len(data.kept)
+    memory = jnp.abs(jnp.array([(x[:, lag:] * x[:, :-lag]).sum() for lag in _LAGS])).max()
+    coloured = memory > (x * x).sum() * max(_LEAST_MEMORY, _DEVIATIONS / samples**0.5)
+    places = (jnp.cumsum(data.kept > 0) - 1) // _BLOCK
+    powers = jax.ops.segment_sum((x * x).sum(0), places, max(samples // _BLOCK, 1))
+    whole = jnp.arange(len(powers)) < (data.kept > 0).sum() // _BLOCK
+    uneven = powers.std(where=whole) > _LEAST_SWING * powers.mean(where=whole)
+    return (whole.sum() > 1) & coloured & uneven
 
 
 def level(data: Data, drift: float) -> Levelled:

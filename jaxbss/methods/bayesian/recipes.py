@@ -14,14 +14,16 @@ from jaxbss.bayes.draw import Data, Draw
 from jaxbss.bayes.gibbs import start_at
 from jaxbss.bayes.particles import LAG, PARTICLES, ParticleFilter
 from jaxbss.bayes.prior import FAMILIES, Prior
+from jaxbss.dsp.batching import in_turn
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Method, Shape, check_memory
+from jaxbss.memory import check_memory
+from jaxbss.methods.base import Method, Shape
 from jaxbss.methods.bayesian import levelling
 from jaxbss.methods.instantaneous.identifiability import NON_GAUSSIAN
 from jaxbss.methods.streaming import Streaming
 from jaxbss.online.base import Adapter
 from jaxbss.online.particles import Particles
-from jaxbss.pytree import pytree
+from jaxbss.pytree import is_traced, pytree
 from jaxbss.settings import Alternative, Setting
 from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, closed_form
 
@@ -40,7 +42,7 @@ PRIOR = Setting(
 )
 
 _LEAST_SAMPLES, _USUAL_SWEEPS = 20, 800
-_MOST_DRAWS, _LEAST_DRAWS, _DRAWN_VALUES = 400, 32, 2**24
+_MOST_DRAWS, _LEAST_DRAWS, _DRAWS_PER_CHAIN, _DRAWN_VALUES = 400, 32, 4, 2**24
 
 
 class Track(NamedTuple):
@@ -78,7 +80,12 @@ class DriftingMethod(Method):
                 f"needs at least {_LEAST_SAMPLES}."
             )
         values = shape.samples * shape.channels * max(shape.sources, shape.channels)
-        check_memory(values * 30 * _LEAST_DRAWS, "Cut it, or stream it: see NSICASMC().init.")
+        check_memory(values * 30 * self.least_draws, "Cut it, or stream it: see NSICASMC().init.")
+
+    @property
+    def least_draws(self) -> int:
+        """How many draws of the path it keeps, however long that is."""
+        return _LEAST_DRAWS
 
     def resolve(self, shape: Shape) -> Self:
         return self
@@ -113,6 +120,10 @@ class NSICAGibbs(DriftingMethod):
     particles: int = PARTICLES.field(200)
     chains: int = CHAINS.field(4)
 
+    @property
+    def least_draws(self) -> int:
+        return max(_LEAST_DRAWS, _DRAWS_PER_CHAIN * self.chains)
+
     def resolve(self, shape: Shape) -> Self:
         usual = _USUAL_SWEEPS * (2 if shape.sources > shape.channels else 1)
         return dataclasses.replace(self, iterations=self.iterations or usual)
@@ -121,7 +132,8 @@ class NSICAGibbs(DriftingMethod):
         tracker = ParticleFilter(prior=data.prior, particles=self.particles, lag=0)
         choice_key, key = jax.random.split(key)
         start = starting.choose(tracker, choice_key, data, self.family)
-        thinning = self.iterations // (2 * max(min(draws // self.chains, self.iterations // 2), 4))
+        each = max(min(draws // self.chains, self.iterations // 2), _DRAWS_PER_CHAIN)
+        thinning = self.iterations // (2 * each)
         run = functools.partial(
             chains.run_chain, data=data, draws=self.iterations // (2 * thinning), thinning=thinning
         )
@@ -131,11 +143,10 @@ class NSICAGibbs(DriftingMethod):
             chain = run(keys[1], start=start_at(path.estimates.mixing, start))
             return chain.last, chain.log_likelihoods
 
-        keys = jax.random.split(key, (3, self.chains))
-        ends, early = zip(*map(warm_up, keys[:2].T), strict=True)
-        runs = [
-            run(k, start=end) for k, end in zip(keys[2], chains.restarts(ends, early), strict=True)
-        ]
+        keys, traced = jax.random.split(key, (3, self.chains)), is_traced((key, data))
+        ends, early = zip(*in_turn(warm_up, list(keys[:2].T), traced), strict=True)
+        restarts = list(zip(keys[2], chains.restarts(ends, early), strict=True))
+        runs = in_turn(lambda restart: run(restart[0], start=restart[1]), restarts, traced)
         sources, activity, mixing, r_hat = chains.pool(runs)
         costs = -jnp.concatenate([early[0], runs[0].log_likelihoods]) / data.kept.sum()
         history = History(costs, jnp.array(len(costs)), r_hat < 1 + self.tolerance)

@@ -10,7 +10,8 @@ from jax import Array
 from jaxbss.costs import statistics
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Shape, check_memory, check_window
+from jaxbss.memory import check_memory
+from jaxbss.methods.base import Shape, check_window
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.decorrelation import identifiability, least_squares, likelihood
 from jaxbss.methods.filters import FilterMethod, unit_diagonal, unit_rows
@@ -73,7 +74,7 @@ class Decorrelation(FilterMethod):
     lags: int | None = statistics.LAGS.field(None)
     blocks: int | None = statistics.BLOCKS.field(None)
     segmentation: str = statistics.SEGMENTATION.field("equal")
-    window: int | None = statistics.FRAME.field(None)
+    window: int | None = statistics.WINDOW.field(None)
     constraint: str | None = CONSTRAINT.field(None)
     solver: Any = least_squares.SOLVER.field(None)
     weighting: str | None = WEIGHTING.field(None)

@@ -15,11 +15,12 @@ from jaxbss.dsp import fir, small
 from jaxbss.dsp.sensors import two_are_steady
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Shape, check_memory, check_window
+from jaxbss.memory import check_memory
+from jaxbss.methods.base import Shape, check_window
 from jaxbss.methods.convolutive import Problem
 from jaxbss.methods.envelopes import follow_envelopes, responses_of
 from jaxbss.methods.filters import FilterMethod, unit_diagonal
-from jaxbss.methods.spectral.base import CHANGING_LEVELS, WINDOW, usual_window
+from jaxbss.methods.spectral.base import CHANGING_LEVELS, usual_window
 from jaxbss.pytree import pytree
 from jaxbss.separators.base import Separator
 from jaxbss.separators.fir import FIRSeparator
@@ -56,7 +57,7 @@ class ParraSpence(FilterMethod):
 
     iterations: int = ITERATIONS.field(1000)
     tolerance: float | Array = TOLERANCE.field(0.1)
-    window: int | None = WINDOW.field(None)
+    window: int | None = statistics.WINDOW.field(None)
     taps: int | None = statistics.TAPS.field(None)
     blocks: int = statistics.BLOCKS.field(32)
     weighting: str = WEIGHTING.field("optimal")

@@ -10,7 +10,8 @@ from jax import Array
 from jaxbss.costs.relative import White
 from jaxbss.dsp.matrices import orthonormalise
 from jaxbss.errors import InputError
-from jaxbss.methods.base import MOST_BYTES, Method, Shape, check_memory, random_key
+from jaxbss.memory import MOST_BYTES, check_memory
+from jaxbss.methods.base import Method, Shape, random_key
 from jaxbss.pytree import pytree, static
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.solvers.loop import ITERATIONS, TOLERANCE, History, Progress

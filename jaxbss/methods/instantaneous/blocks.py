@@ -11,7 +11,8 @@ from jax import Array
 from jaxbss.costs.diagonality import block_likelihood, transformed
 from jaxbss.dsp.chunks import chunk_size, lagged_sums
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Shape, check_memory
+from jaxbss.memory import check_memory
+from jaxbss.methods.base import Shape
 from jaxbss.methods.instantaneous.base import Fit, InstantaneousMethod, Whitened, unit_rows
 from jaxbss.methods.instantaneous.identifiability import alike, squared_distances
 from jaxbss.pytree import pytree

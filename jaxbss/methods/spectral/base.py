@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.costs.source_models import SourceModel
+from jaxbss.costs.statistics import WINDOW
 from jaxbss.dsp import small
 from jaxbss.dsp.observations import Observations, analyse, observe
 from jaxbss.dsp.sensors import two_are_steady
@@ -25,7 +26,6 @@ from jaxbss.settings import Setting
 from jaxbss.solvers.loop import History, iterate
 from jaxbss.solvers.spatial import UPDATES, Demixing, SpatialUpdate
 
-WINDOW = Setting(int, "STFT window in samples, a multiple of 4.", 16, 2**18)
 UPDATE = Setting(
     str, "The spatial update: exact for two channels, else ip.", choices=tuple(UPDATES)
 )

@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
-from jaxbss.methods.base import Shape, check_window
+from jaxbss.methods.base import Shape
 from jaxbss.methods.convolutive import ASSUMED_RATE, Problem
-from jaxbss.methods.spectral.base import WINDOW, usual_window
+from jaxbss.methods.spectral.base import usual_window
 from jaxbss.methods.spectral.clustering import fit_clusters, regroup
 from jaxbss.methods.spectral.matrix import fit_matrix, prefer_matrix
 from jaxbss.methods.spectral.recipes import ILRMA, AuxIVA, FastMNMF
@@ -25,7 +25,6 @@ from jaxbss.solvers.spatial import UPDATES
 
 POSTFILTER = Setting(float, "The most weight that the final mask may have; 0 turns it off.", 0, 1)
 LINEAR = Setting(bool, "Give fixed linear filters, as for speech recognition.")
-CLUSTER_WINDOW = WINDOW._replace(summary="The window at which directions are clustered.")
 
 _CLUSTER_SECONDS = 0.256
 _MASK_RATIO, _SHORT_RATIO, _BLOCK_RATIO, _LEAST_BLOCK = 8, 8, 16, 128
@@ -59,7 +58,7 @@ class Multiscale(FastMNMF):
     tolerance: float | Array = TOLERANCE.field(3e-3)
     postfilter: float | Array = POSTFILTER.field(0.7)
     linear: bool = LINEAR.field(False)
-    cluster_window: int | None = CLUSTER_WINDOW.field(None)
+    cluster_window: int = dataclasses.field(default=0, repr=False, metadata={"static": True})
 
     def resolve(self, shape: Shape) -> Self:
         if self.linear and shape.sources > shape.channels:
@@ -69,9 +68,7 @@ class Multiscale(FastMNMF):
             )
         window = self.window or usual_window(shape, _MOST_GROWTH)
         usual = nearest_window(_CLUSTER_SECONDS * (shape.sample_rate or ASSUMED_RATE))
-        cluster_window = self.cluster_window or min(usual, window)
-        check_window(cluster_window, shape.samples)
-        chosen = dataclasses.replace(self, window=window, cluster_window=cluster_window)
+        chosen = dataclasses.replace(self, window=window, cluster_window=min(usual, window))
         return FastMNMF.resolve(chosen, shape)
 
     def fit(self, problem: Problem) -> tuple[Separator, History]:
@@ -108,10 +105,7 @@ class Multiscale(FastMNMF):
 
     def _find_talkers(self, problem: Problem, crowded: bool) -> Array:
         """Rough sources. A linear fit helps the clusters, where there are enough channels."""
-        quiet, window = (
-            dataclasses.replace(problem, guide=None, progress=None),
-            self.cluster_window or 0,
-        )
+        quiet, window = dataclasses.replace(problem, guide=None, progress=None), self.cluster_window
         if crowded:
             return regroup(quiet, window, problem.sources, _CROWDED_ROUNDS)
         # Spare channels give the clusters too much freedom, so a spread-out few are used.
@@ -149,7 +143,12 @@ class Multiscale(FastMNMF):
                 tolerance=self.tolerance * (_HASTE if stage else 1),
             )
             progress = share_of(problem.progress, stage, 3)
-            return method.fit_window(dataclasses.replace(problem, guide=guide, progress=progress))
+            # Waiting for the guide stops XLA from holding every stage's spectra at once.
+            later = {
+                "signals": problem.signals + 0 * jax.lax.stop_gradient(guide[0, 0]),
+                "guide": guide,
+            }
+            return method.fit_window(dataclasses.replace(problem, **later, progress=progress))
 
         middle, first = fit(0, problem.guide, self.window, self.bases)
         guide = _sources(middle, problem)
