@@ -55,3 +55,5 @@ from .solvers.minimum import minimize as minimize
 from .solvers.newton import Newton as Newton
 from .storage import load as load
 from .storage import save as save
+
+__version__: str

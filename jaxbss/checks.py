@@ -7,7 +7,7 @@ from typing import Any, cast
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbss.dsp.counting import CRITERIA
+from jaxbss.dsp.counting import CRITERIA, as_criterion
 from jaxbss.dsp.sensors import Sensors
 from jaxbss.errors import InputError, SeparationWarning, listed, unknown
 from jaxbss.methods import METHODS
@@ -26,10 +26,7 @@ SOURCES = Setting(
     "How many sources to find.",
     1,
     1024,
-    other=Alternative(
-        " or ".join(map(repr, CRITERIA)),
-        lambda value: value if isinstance(value, str) and value in CRITERIA else None,
-    ),
+    other=Alternative(f"{', '.join(map(repr, CRITERIA))} or a share under 1", as_criterion),
 )
 
 _LEAST_AUDIO_RATE, _MOST_MICROPHONES = 8000, 16
@@ -146,7 +143,7 @@ def check_initial_sources(initial: Any, sources: int) -> None:
 def number_of_talkers(sources: Any) -> int | None:
     """`sources` for a convolutive method, or None if they are to be counted."""
     sources = None if sources is None else SOURCES.check_static("sources", sources)
-    if sources in ("mdl", "aic"):
+    if isinstance(sources, str) and sources != "auto":
         raise InputError(f"{sources!r} is for instantaneous methods. Give 'auto' or a number.")
     return None if sources == "auto" else sources
 
@@ -192,7 +189,8 @@ def check_sensors(
         others = [labels[c] for c in np.flatnonzero(weights > 0.01 * weights.max())]
         relation = "a copy of channel" if len(others) == 1 else "a weighted sum of channels"
         named = listed(others) if len(others) <= _MOST_NAMED else f"{others[0]} to {others[-1]}"
-        faults.append(f"channel {labels[channel]} is {relation} {named}")
+        usual = ", as after an average reference" * (len(others) > _MOST_NAMED)
+        faults.append(f"channel {labels[channel]} is {relation} {named}{usual}")
     if not faults:
         return
     reason = listed(faults) + ("" if names else " (counting from 0)")
@@ -255,6 +253,7 @@ def concern(result: Separation, first: int) -> str | None:
     if result.quality is not None and result.quality < _POOR_DB:
         return (
             f"The sources seem poorly separated, at about {result.quality:z.0f} dB SI-SDR. Check "
-            "the number of sources. A longer recording or more microphones would help."
+            "the number of sources, and that all channels start at the same moment. A longer "
+            "recording or more microphones would help."
         )
     return None

@@ -40,7 +40,7 @@ def separate(
     method: str | Method | None = None,
     *,
     sample_rate: float | None = None,
-    sources: int | str | None = None,
+    sources: float | str | None = None,
     seed: int | Array = 0,
     reference: int | None = None,
     initial: Any = None,
@@ -60,7 +60,7 @@ def separate(
         sample_rate: Samples per second. Default windows follow it, and assume 16 kHz without it.
         sources: How many to find. Left out, spectral methods count the talkers if there are over
             two channels, and all else takes the data's rank. `"auto"` counts for any method but
-            the samplers, and `"mdl"` or `"aic"` for instantaneous ones.
+            the samplers, and `"mdl"`, `"aic"` or a share of the variance for instantaneous ones.
         seed: Seeds the random start. The same input, seed and device give the same output.
         reference: The channel at which sources are heard. Left out, the first that is not dead.
         initial: A separator to start from or, for instantaneous methods, an unmixing matrix.
@@ -131,7 +131,7 @@ def run(
     method: str | Method | None,
     *,
     sample_rate: float | None,
-    sources: int | str | None = None,
+    sources: Any = None,
     seed: int | Array = 0,
     reference: int | None = None,
     settings: dict[str, Any],

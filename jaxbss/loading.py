@@ -1,11 +1,13 @@
 """Load what `FILE.py:name` or `module:name` refers to, and tell when it has changed."""
 
 import ast
-import functools
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from jaxbss.errors import InputError
 
@@ -38,37 +41,67 @@ def load(reference: str) -> Any:
 def fingerprint(reference: str) -> str:
     """A digest of the object's name, the code that it comes from, and the arrays in it."""
     source, _, name = reference.rpartition(":")
-    digest = hashlib.sha256(name.encode() + _code(_source(source)))
+    digest = hashlib.sha256(name.encode() + b"".join(_CODE[_source(source)].values()))
     for leaf in jax.tree.leaves(load(reference)):
         if isinstance(leaf, Array | np.ndarray):
             digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()
 
 
-@functools.cache  # a module that is imported stays as it was, though its file may change
-def _code(module: Any) -> bytes:
-    """That of the module, and of the files in its folder or package that it may import."""
-    path = Path(module.__file__).resolve()
-    root = path.parents[module.__name__.count(".") + (path.stem == "__init__")]
-    found, waiting = {path: path.read_bytes()}, [] if root.name.endswith("-packages") else [path]
+def with_keywords(settings: dict[str, Any]) -> dict[str, Any]:
+    """`settings`, with each `cost.nu` given to the function at `cost` as its keyword `nu`.
+
+    Real numbers become its arrays, so that one compiled program serves all their values.
+    """
+    bound = {name: value for name, value in settings.items() if "." not in name}
+    for key in sorted(settings.keys() - bound.keys()):
+        (name, _, keyword), value = key.partition("."), settings[key]
+        if not callable(function := bound.get(name)):
+            raise InputError(f"{key} is for your own function. Give {name} as FILE.py:name.")
+        try:
+            inspect.signature(function).bind_partial(**{keyword: value})
+        except TypeError:
+            raise InputError(f"The function at {name} has no parameter {keyword!r}.") from None
+        keywords = {keyword: np.asarray(value) if isinstance(value, float) else value}
+        if isinstance(function, Partial):
+            bound[name] = Partial(function.func, *function.args, **function.keywords | keywords)
+        else:
+            bound[name] = Partial(function, **keywords)
+    return bound
+
+
+def described(error: BaseException) -> str:
+    """An error that a user's own code raised, with the last of their lines that it passed."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    theirs = [(file, line) for file, line in places if any(Path(file) in c for c in _CODE.values())]
+    where = "".join(f" ({Path(file).name}, line {line})" for file, line in theirs[-1:])
+    text = f"{type(error).__name__}{where}: {str(error).partition(chr(10))[0]}"
+    if isinstance(error, jax.errors.JAXTypeError):
+        return f"{text}. Your function is traced: use jax.numpy, not numpy, math or if."
+    return text
+
+
+# The files of each plug-in's module, as they were when it was run.
+_CODE: dict[Any, dict[Path, bytes]] = {}
+_FILES: dict[Path, Any] = {}
+
+
+def _code(path: Path, root: Path) -> dict[Path, bytes]:
+    """That of a file, and of those under `root` that it may import, unless it is installed."""
+    installed = root.name.endswith("-packages") or root.is_relative_to(sysconfig.get_path("stdlib"))
+    found, waiting = {path: path.read_bytes()}, [] if installed or path.suffix != ".py" else [path]
     while waiting:
         for other in _imports(file := waiting.pop(), found[file], root):
-            if (
-                other not in found
-                and other.is_file()
-                and Path(__file__).parent not in other.parents
-            ):
-                found[other] = _as_imported(other)
+            is_ours = Path(__file__).parent in other.parents
+            if other not in found and other.is_file() and not is_ours:
+                found[other] = other.read_bytes()
                 waiting.append(other)
-    return b"".join(found.values())
-
-
-_as_imported = functools.cache(Path.read_bytes)
+    return found
 
 
 def _imports(file: Path, code: bytes, root: Path) -> Iterator[Path]:
     """Where each module that `code` names would be, if it is under `root`."""
-    for node in ast.walk(ast.parse(code)):
+    for node in ast.walk(ast.parse(code, file)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
             for alias in node.names:
@@ -82,29 +115,52 @@ def _source(source: str) -> Any:
 
 
 def _module(name: str) -> Any:
+    """It is imported once, so it stays as it was though its files may change."""
     parts = name.split(".")
     try:
-        if all(map(str.isidentifier, parts)):
-            return importlib.import_module(name)
+        if not all(map(str.isidentifier, parts)):
+            raise ModuleNotFoundError(name)
+        module = importlib.import_module(name)
     except ModuleNotFoundError as error:
-        name = error.name or name
-    raise InputError(f"No module {name!r} is installed. Name a file as FILE.py:name.")
+        raise InputError(
+            f"No module {error.name or name!r} is installed. Name a file as FILE.py:name."
+        ) from None
+    if module not in _CODE:
+        if not getattr(module, "__file__", None):
+            raise InputError(f"The module {name} has no file. Name one as FILE.py:name.")
+        path = Path(inspect.getfile(module)).resolve()
+        _CODE[module] = _code(path, path.parents[len(parts) - (path.stem != "__init__")])
+    return module
 
 
-def _file(path: Path) -> Any:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    code = path.read_bytes()
-    name = f"jaxbss_plugin_{path.stem.replace('.', '_')}_{abs(hash((path.resolve(), code)))}"
-    if name not in sys.modules:
-        spec: Any = importlib.util.spec_from_file_location(name, path)
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        if (folder := str(path.resolve().parent)) not in sys.path:
-            sys.path.append(folder)  # as a script does, it can import the files beside it
-        try:
-            # Python's bytecode cache would miss an edit of the same length in the same second.
-            exec(compile(code, path, "exec"), vars(sys.modules[name]))
-        except BaseException:
+def _file(given: Path) -> Any:
+    """It is run again, with the files that it imports, whenever any of them has changed."""
+    if not (path := given.resolve()).is_file():
+        raise InputError(f"There is no file {given}.")
+    known = _CODE.get(_FILES.get(path), {})
+    if known and all(file.is_file() and file.read_bytes() == old for file, old in known.items()):
+        return _FILES[path]
+    spec: Any = importlib.util.spec_from_file_location(f"jaxbss_plugin_{len(_CODE)}", path)
+    module = importlib.util.module_from_spec(spec)
+    try:
+        _CODE[module] = _code(path, path.parent)
+        _import_afresh(path.parent, [module, *_FILES.values()])
+        sys.modules[spec.name] = module
+        # Python's bytecode cache would miss an edit of the same length in the same second.
+        exec(compile(_CODE[module][path], path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"Cannot run {given}: {described(error)}") from error
+    _FILES[path] = module
+    return module
+
+
+def _import_afresh(folder: Path, plug_ins: list[Any]) -> None:
+    """Let a file import those beside it, as a script does, and not older ones of the same name."""
+    helpers = {str(file) for module in plug_ins for file in list(_CODE[module])[1:]}
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and getattr(module, "__dict__", {}).get("__file__") in helpers:
             del sys.modules[name]
-            raise
-    return sys.modules[name]
+    earlier = [str(file.parent) for file in _FILES]
+    place = next((i for i, entry in enumerate(sys.path) if entry in earlier), len(sys.path))
+    sys.path.insert(place, str(folder))
+    importlib.invalidate_caches()

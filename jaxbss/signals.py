@@ -33,8 +33,11 @@ def shaped_as_columns(x: Any, name: str = "input") -> Any:
     """The part of `as_columns` that does not read an array's values."""
     if isinstance(x, str | bytes) or hasattr(x, "__fspath__"):
         raise InputError(
-            f"The {name} is a file name, not samples. Read it first: soundfile.read({str(x)!r})."
+            f"The {name} is a file name, not samples. Read it first: audio by "
+            f"soundfile.read({str(x)!r}), and EEG by mne.io.read_raw, for jaxbss.interop.fit_mne."
         )
+    if type(x).__module__.startswith("mne."):
+        raise InputError(f"The {name} is MNE's {type(x).__name__}. Use jaxbss.interop.fit_mne.")
     try:
         array: Any = x if isinstance(x, jax.core.Tracer) else np.asarray(x)
         if array.dtype == object:
@@ -51,13 +54,13 @@ def shaped_as_columns(x: Any, name: str = "input") -> Any:
     return array[:, None] if array.ndim == 1 else array
 
 
-def require_finite(array: Any, name: str = "input") -> Any:
-    """Return `(samples, columns)`, or say where it is not finite."""
+def require_finite(array: Any, name: str = "input", start: int = 0) -> Any:
+    """Return `(samples, columns)`, which begin at sample `start`, or say where it is not finite."""
     if not is_traced(array) and not np.isfinite(array).all():
         sample, channel = np.argwhere(~np.isfinite(array))[0]
         raise InputError(
-            f"The {name} has {array[sample, channel]} at sample {sample} of channel {channel} "
-            "(counting from 0). Replace or remove such samples."
+            f"The {name} has {array[sample, channel]} at sample {start + sample} of channel "
+            f"{channel} (counting from 0). Replace or remove such samples."
         )
     return array
 

@@ -196,6 +196,18 @@ def test_a_refusal_names_the_cause(separate, method, fault):
         separate(method, change(x), rate)
 
 
+@methods(["multiscale"], METHODS)
+@pytest.mark.parametrize("fault", ["zeros", "mono", "copies", "nan"])
+def test_a_long_recording_is_refused_alike(separate, method, fault):
+    change, message = HOPELESS[fault]
+    with pytest.raises(InputError, match=message):
+        separate(
+            None if separate is in_python else method,
+            change(np.tile(material(method).x, (7, 1))),
+            8000,
+        )
+
+
 @methods(quick=["auxiva"])
 def test_the_shortest_input_gives_finite_sources(separate, method):
     x, _, rate = material(method)

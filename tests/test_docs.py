@@ -40,7 +40,10 @@ def recordings(scene, tmp_path, monkeypatch):
     files |= zip(("alice", "bob"), scene.references.T, strict=True)
     for name, samples in files.items():
         soundfile.write(f"{name}.wav", samples, RATE)
-    Path("first.yaml").write_text(blocks(ROOT / "docs" / "sweeps.md", "yaml")[0], "utf-8")
+    for page in PAGES:
+        named = r'^```\w+ title="(.*?)"\n(.*?)^```'
+        for name, text in re.findall(named, page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
+            Path(name).write_text(text, "utf-8")
     np.savetxt("drifting.csv", scenes.switching("B", 0, 300).x, delimiter=",")
     eeg = mixed(varied())
     np.save("eeg.npy", eeg)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from jaxbss import __version__
 from jaxbss.cli import interrupts
 from jaxbss.cli.cache import enable_compilation_cache
 from jaxbss.errors import InputError, SeparationWarning
@@ -22,6 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 Inputs = Annotated[
@@ -64,6 +66,13 @@ Report = Annotated[
 ]
 
 
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    if version:
+        print(f"jaxbss {__version__}")
+        raise typer.Exit
+
+
 @app.command()
 def demo(
     output: Folder = Path("jaxbss-demo"), report: Report = False, force: Force = False
@@ -85,8 +94,8 @@ def separate(
         str | None,
         typer.Option(
             metavar="K",
-            help="How many to find, or 'auto'. Left out, talkers are counted "
-            "if there are over two microphones.",
+            help="How many to find, 'auto', or for ICA a share of the variance. Left out, "
+            "talkers are counted if there are over two microphones.",
         ),
     ] = None,
     sample_rate: Rate = None,

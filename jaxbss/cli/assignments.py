@@ -16,7 +16,7 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
         if not equals or name in settings:
             raise InputError(f"--set takes KEY=VALUE, each key once, not {assignment!r}.")
         settings[name] = parse_value(text)
-    return settings
+    return loading.with_keywords(settings)
 
 
 def parse_value(text: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbss.checks import number_of_talkers
+from jaxbss.checks import check_layout, number_of_talkers
 from jaxbss.cli import inputs
 from jaxbss.cli.fitting import Fitting, fit
 from jaxbss.cli.inputs import Files, Input
@@ -61,7 +61,10 @@ class Sound(NamedTuple):
 
     def separate(self, fitting: Fitting, method: Method, title: str | None) -> None:
         """Fit each part in which nobody moves, and write the sources."""
-        masked = inputs.spans(fitting.mask, self.x.shape[0], self.rate)
+        samples, channels = self.x.shape
+        check_layout(samples, channels)
+        method.check_channels(channels)
+        masked = inputs.spans(fitting.mask, samples, self.rate)
         last: Any = None
 
         def fit_excerpt(excerpt: np.ndarray, count: int | None) -> Separation:
@@ -82,7 +85,7 @@ class Sound(NamedTuple):
             tracker = Tracker.of(
                 self.x, self.rate, masked, lambda done: report(_SURVEY_SHARE * done)
             )
-            cuts, count = [0, self.x.shape[0]], None
+            cuts, count = [0, samples], None
             if isinstance(method, SpectralMethod):
                 cuts, count = tracker.plan(number_of_talkers(fitting.count))
             self._write(
@@ -95,6 +98,7 @@ class Sound(NamedTuple):
     def apply(self, separator: Separator) -> None:
         """Write what a saved separator gives."""
         samples, channels = self.x.shape
+        separator.check_shape(samples, channels)
         size = block_length(channels, self.rate) // 8
         starts = np.linspace(0, samples - size, 8).astype(int)
         excerpt = self.prepared(np.concatenate([self.x[start : start + size] for start in starts]))

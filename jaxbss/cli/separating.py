@@ -1,6 +1,7 @@
 """The commands that write signals: `separate`, `apply`, `dereverberate` and `demo`."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -29,6 +30,9 @@ def separate(files: Files, fitting: Fitting, report: bool) -> None:
     method = fitting.chosen(files.is_table)
     with _job(files, _FIT) as job:
         rate = job.rate if isinstance(job, lengthy.Sound) else None
+        assumed = rate and job.x.shape[1] == 2 and method.underdetermined and not fitting.sources
+        if assumed and sys.stderr.isatty():
+            print("Looking for 2 sources. If there are more, add --sources K.", file=sys.stderr)
         if job.x is not None and lengthy.fits_excerpts(method, job.x.shape, rate):
             return job.separate(fitting, method, title)
     given = files.read()
@@ -38,9 +42,11 @@ def separate(files: Files, fitting: Fitting, report: bool) -> None:
 
 def apply(separator_path: Path, files: Files) -> None:
     """Separate a recording with a saved separator."""
+    if separator_path.is_dir():
+        separator_path /= "separator.npz"
+    if not isinstance(separator := storage.load(separator_path), Separator):
+        raise InputError(f"{separator_path} is the state of a stream. Use 'jaxbss stream'.")
     with _job(files, RESULTS) as job:
-        if not isinstance(separator := storage.load(separator_path), Separator):
-            raise InputError(f"{separator_path} is the state of a stream. Use 'jaxbss stream'.")
         separator.check_rate(job.rate if isinstance(job, lengthy.Sound) else files.sample_rate)
         if _is_long(job) and not isinstance(separator, AdaptiveSeparator):
             return job.apply(separator)

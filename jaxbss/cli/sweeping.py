@@ -27,7 +27,7 @@ def run(sweep: Sweep, folder: Path, workers: int | None, scheduler: str | None) 
     """Run what is missing, and print the summary."""
     with progress_bar("Sweeping", measured=True) as progress:
         report = sweep.run(folder, workers=workers, scheduler=scheduler, progress=progress)
-    scores = dict.fromkeys([*(figure.y for figure in sweep.config.figures), "si_sdr"])
+    scores = dict.fromkeys([*(figure.y for figure in sweep.config.figures), "si_sdr", "amari"])
     print(
         _table(
             report.summary,
@@ -41,6 +41,7 @@ def run(sweep: Sweep, folder: Path, workers: int | None, scheduler: str | None) 
         reasons = [
             f"{count} x {reason}" for reason, count in report.failures.most_common(_MOST_REASONS)
         ]
+        reasons += ["results.csv has the rest."] * (len(report.failures) > _MOST_REASONS)
         raise InputError("\n  ".join([f"{failed} of {report.runs} runs failed.", *reasons]))
 
 
@@ -49,7 +50,7 @@ def _table(summary: pd.DataFrame, scores: list[str]) -> str:
     summary, hidden = summary.head(_MOST_LINES), len(summary) - _MOST_LINES
     table = summary[names].map(lambda value: "" if pd.isna(value) else str(value))
     table.columns = [name.partition(".")[2] or name for name in names]
-    counts = ["runs", "failed"][: 1 + summary["failed"].any()]
+    counts = [name for name in ("runs", "doubtful", "failed") if summary[name].any()]
     table[counts] = summary[counts]
     for name in scores:
         table[f"{name} (95%)"] = list(map(_with_interval, summary[name], summary[f"{name}_ci"]))

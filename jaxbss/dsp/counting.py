@@ -4,10 +4,27 @@ Wax and Kailath, "Detection of signals by information theoretic criteria", IEEE 
 It runs on the host, since the count sets the shapes of the fit.
 """
 
+import re
+
 import numpy as np
 
 CRITERIA = ("auto", "mdl", "aic")
 _SWEEPS, _PATIENCE = 20, 3
+
+
+def as_criterion(value: object) -> str | None:
+    """One of `CRITERIA`, or for a share of the variance such as 0.99, the text `"0.99"`."""
+    if isinstance(value, str) and (value in CRITERIA or re.fullmatch(r"0\.\d*[1-9]", value)):
+        return value
+    if isinstance(value, float | np.floating) and 0 < value < 1:
+        return np.format_float_positional(value)
+    return None
+
+
+def count_for_share(factor: np.ndarray, share: float) -> int:
+    """The fewest principal components that hold that share of the variance."""
+    totals = np.cumsum(np.linalg.svd(np.asarray(factor, float), compute_uv=False) ** 2)
+    return int(np.searchsorted(totals, share * totals[-1])) + 1
 
 
 def count_sources(factor: np.ndarray, rank: int, samples: int, criterion: str) -> int:

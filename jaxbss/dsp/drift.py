@@ -8,7 +8,7 @@ from jaxbss.errors import InputError
 from jaxbss.settings import Setting
 from jaxbss.signals import as_columns, as_mask, spans_of
 
-_ORDER = 4
+_ORDER, _AT_ONCE = 4, 2**18
 _FREQUENCY = Setting(float, "In Hz.", 1e-6, 1e9)
 
 
@@ -34,8 +34,10 @@ def highpass(x: Any, sample_rate: float, cutoff: float = 1.0, mask: Any = None) 
     filtered = np.zeros(columns.shape, np.result_type(columns.dtype, np.float32), order="F")
     for span in spans_of(kept):
         settling = min(round(3 * sample_rate / cutoff), span.stop - span.start - 1)
-        for column, result in zip(columns[span].T, filtered[span].T, strict=True):
+        width = max(_AT_ONCE // (span.stop - span.start), 1)
+        for first in range(0, columns.shape[1], width):
+            part = span, slice(first, first + width)
             # From its first sample, so that a constant channel gives exact zeros.
-            moving = column.astype(float) - column[0]
-            result[:] = signal.sosfiltfilt(sections, moving, padtype="even", padlen=settling)
+            moving = columns[part].astype(float) - columns[part][0]
+            filtered[part] = signal.sosfiltfilt(sections, moving, 0, "even", settling)
     return filtered if np.ndim(x) > 1 else filtered[:, 0]

@@ -16,7 +16,7 @@ from jaxbss.pytree import pytree
 _MOST_PASSES, _RETRY = 3, 10
 # Arithmetic in float32, such as a new reference, leaves noise of about this share of the power.
 _FLOAT32_NOISE = 1e-11
-_UNRELATED = 0.1
+_UNRELATED = 0.17
 _QUIET, _DEVIATIONS = 0.1, 5
 _LEAST_AVERAGED, _MOST_SUM_SHARE = 5, 0.03
 # Channels that are further than this from the median level are taken to be in other units.

@@ -8,43 +8,41 @@ import numpy as np
 from jaxbss import entrance
 from jaxbss.checks import instantaneous_method
 from jaxbss.dsp import drift
-from jaxbss.errors import InputError
+from jaxbss.errors import InputError, listed
 from jaxbss.methods.base import Method
 from jaxbss.separators.instantaneous import InstantaneousSeparator
 from jaxbss.signals import as_mask
 
 # A fit whose channels are this much larger than the recording's was made in other units.
 _MOST_LARGER = 100
+_SAME = 1e-3
 
 
 def fit_mne(
-    raw: mne.io.BaseRaw,
+    recording: mne.io.BaseRaw | mne.BaseEpochs,
     method: str | Method = "picard",
     *,
     picks: Any = "data",
     highpass: float | None = 1.0,
-    sources: int | str | None = None,
+    sources: float | str | None = None,
     seed: int = 0,
     mask: Any = None,
     **settings: Any,
 ) -> mne.preprocessing.ICA:
-    """Fit to a high-passed copy of `raw`, without its bad channels and its stretches marked bad.
+    """Fit to a high-passed copy, without the bad channels and the stretches marked bad.
 
     Args:
-        raw: It is not changed.
+        recording: A `Raw` or `Epochs`, which is not changed.
         method: An instantaneous method, by name or as an object.
-        picks: The channels, as for `raw.pick`.
+        picks: The channels, as for `recording.pick`.
         highpass: The cutoff in Hz, or None for data that is filtered already.
         sources, seed, mask, **settings: As for `jaxbss.separate`.
     """
-    if not isinstance(raw, mne.io.BaseRaw):
-        raise InputError(
-            f"fit_mne takes a Raw, not {type(raw).__name__}. For other data, call jaxbss.separate "
-            "on (samples, channels), and then to_mne."
-        )
-    method, chosen = instantaneous_method(method, "fit_mne"), raw.copy().pick(picks, exclude="bads")
-    x, rate = chosen.get_data(reject_by_annotation="NaN", verbose=False).T, raw.info["sfreq"]
-    bad = np.isnan(x).all(1) | _joins(raw)
+    _check_kind(recording, "fit_mne")
+    method = instantaneous_method(method, "fit_mne")
+    chosen = recording.copy().load_data().pick(picks, exclude="bads")
+    _check_channels(chosen)
+    (x, bad), rate = _samples(chosen), recording.info["sfreq"]
     bad |= False if mask is None else as_mask(mask, len(x))
     x[bad] = 0
     if not (finite := np.isfinite(x)).all():
@@ -53,6 +51,7 @@ def fit_mne(
             f"{chosen.ch_names[channel]} is not finite at {sample / rate:g} s. Mark the channel or "
             "the stretch as bad."
         )
+    x = x @ _projector(chosen).T
     if highpass is not None:
         x = drift.highpass(x, rate, highpass, bad)
     # Volts and teslas cannot be compared, so each kind of sensor gets its own unit.
@@ -71,6 +70,7 @@ def fit_mne(
     )
     ica = _export(result.separator, chosen.info, method.name)
     ica.pre_whitener_ *= units[:, None]
+    ica.current_fit = "raw" if isinstance(recording, mne.io.BaseRaw) else "epochs"
     ica.n_iter_, ica.n_samples_ = result.iterations, int((~bad).sum())
     return ica
 
@@ -86,8 +86,8 @@ def to_mne(separator: Any, recording: Any) -> mne.preprocessing.ICA:
             "to_mne takes one separator of an instantaneous method, such as result.separator, not "
             f"this {type(separator).__name__}."
         )
-    if not isinstance(recording, mne.io.BaseRaw | mne.BaseEpochs):
-        raise InputError(f"to_mne takes the Raw or Epochs, not {type(recording).__name__}.")
+    _check_kind(recording, "to_mne")
+    _check_channels(recording)
     if len(recording.ch_names) != separator.channels:
         raise InputError(
             f"The separator was fitted to {separator.channels} channels, but the recording has "
@@ -100,9 +100,46 @@ def to_mne(separator: Any, recording: Any) -> mne.preprocessing.ICA:
             f"The separator was fitted to channels of size {fitted:.2g}, but the recording's are "
             f"{level:.2g}. MNE keeps EEG in volts: fit to recording.get_data(), not to microvolts."
         )
+    if (np.abs(_projector(recording) @ signals - signals).std(1) > _SAME * level).any():
+        raise InputError(
+            "MNE would apply this recording's projectors again, over these channels, which changes "
+            "the data that was fitted. Use fit_mne."
+        )
     ica = _export(separator, recording.info, "separator")
     ica.n_iter_, ica.n_samples_ = 0, signals.shape[1]
     return ica
+
+
+def _check_kind(recording: Any, user: str) -> None:
+    if not isinstance(recording, mne.io.BaseRaw | mne.BaseEpochs):
+        raise InputError(
+            f"{user} takes a Raw or Epochs, not {type(recording).__name__}. See mne.io.read_raw."
+        )
+
+
+def _check_channels(recording: Any) -> None:
+    kinds = zip(recording.ch_names, recording.get_channel_types(), strict=True)
+    if triggers := [name for name, kind in kinds if kind == "stim"]:
+        raise InputError(f"Leave out {listed(triggers)}: ICA would erase the events in it.")
+
+
+def _samples(recording: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`(samples, channels)`, and flags for those that are marked bad or lie at a join."""
+    if isinstance(recording, mne.io.BaseRaw):
+        x = recording.get_data(reject_by_annotation="NaN", verbose=False).T
+        return x, np.isnan(x).all(1) | _joins(recording)
+    x = np.hstack(recording.get_data(verbose=False)).T
+    return x, np.arange(len(x)) % len(recording.times) == 0
+
+
+def _projector(recording: Any) -> np.ndarray:
+    """What MNE's ICA applies first: the active projectors, over just these channels."""
+    names, kinds = recording.ch_names, recording.get_channel_types()
+    unit = mne.EvokedArray(np.eye(len(names)), mne.create_info(names, 1, kinds), verbose=False)
+    active = [
+        mne.Projection(**{**p, "active": False}) for p in recording.info["projs"] if p["active"]
+    ]
+    return unit.add_proj(active, verbose="error").apply_proj(verbose="error").data
 
 
 def _joins(raw: mne.io.BaseRaw) -> np.ndarray:

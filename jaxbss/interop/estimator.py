@@ -34,7 +34,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_components: int | str | None = None,
+        n_components: float | str | None = None,
         method: str | Method = "picard",
         *,
         max_iter: int | None = None,

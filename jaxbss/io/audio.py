@@ -12,8 +12,10 @@ import soundfile
 
 from jaxbss.errors import InputError
 from jaxbss.files import PathLike
+from jaxbss.signals import require_finite
 
 MOST_VALUES = 2**29
+_UNRECOGNISED = 1  # libsndfile's error code
 _UNKNOWN_LENGTH = 2**48
 _WAV_BYTES = 2**32 - 2**16
 # libsndfile reads most cut-off files without complaint, and only logs what is missing.
@@ -62,9 +64,14 @@ def _explained(path: PathLike) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except soundfile.LibsndfileError as error:
+        if error.code == _UNRECOGNISED:
+            raise InputError(
+                f"Cannot read {path} as audio: it is not WAV, FLAC, AIFF, Ogg or MP3. Convert M4A "
+                "or video with 'ffmpeg -i INPUT out.wav'. Export EEG as .csv or .npy, or open it "
+                "with MNE for jaxbss.interop.fit_mne."
+            ) from None
         raise InputError(
-            f"Cannot read {path} as audio, or it is damaged or cut off: {error.error_string} "
-            "Formats that work include WAV, FLAC, AIFF, Ogg and MP3."
+            f"Cannot read {path}, which is damaged or cut off: {error.error_string}"
         ) from None
 
 
@@ -86,8 +93,7 @@ class Files:
                     file.seek(start)
                 part = file.read(stop - start, dtype="float32", always_2d=True)
                 _check_whole(path, file, start + len(part), stop)
-            if not (finite := np.isfinite(part).all(1)).all():
-                raise InputError(f"{path} has NaN or infinity at sample {start + finite.argmin()}.")
+            require_finite(part, f"file {path}", start)
             parts.append(np.pad(part, ((0, stop - start - len(part)), (0, 0))))
         return np.hstack(parts)
 
@@ -153,7 +159,8 @@ def _check_whole(path: PathLike, file: soundfile.SoundFile, reached: int, wanted
 def _require_alike(paths: Sequence[PathLike], rates: list[int], lengths: list[int] | None) -> None:
     _require_same(paths, rates, "sample rate", "Hz", "Resample them alike")
     if lengths is not None:
-        _require_same(paths, lengths, "length", "samples", "Align and trim them")
+        remedy = f"Make them start at the same moment, and trim them all to {min(lengths)}"
+        _require_same(paths, lengths, "length", "samples", remedy)
 
 
 def _require_same(

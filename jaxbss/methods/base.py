@@ -75,9 +75,13 @@ class Method(abc.ABC):
 
     def check_size(self, shape: Shape) -> None:
         """Refuse a problem that is too small or too large, before any work is done."""
-        if shape.channels > self.most_channels:
+        self.check_channels(shape.channels)
+
+    def check_channels(self, channels: int) -> None:
+        """The part of `check_size` that holds for any excerpt."""
+        if channels > self.most_channels:
             raise InputError(
-                f"{self.name} takes at most {self.most_channels} channels, not {shape.channels}. "
+                f"{self.name} takes at most {self.most_channels} channels, not {channels}. "
                 "Choose some of them."
             )
 

@@ -12,7 +12,7 @@ from jaxbss import checks
 from jaxbss.costs.relative import White
 from jaxbss.dsp.batching import in_groups
 from jaxbss.dsp.chunks import map_chunks
-from jaxbss.dsp.counting import count_sources
+from jaxbss.dsp.counting import CRITERIA, count_for_share, count_sources
 from jaxbss.dsp.kernel import held_unless, kernel
 from jaxbss.dsp.whitening import Survey, rounding_steps, survey
 from jaxbss.errors import InputError
@@ -101,6 +101,8 @@ def _kept_count(request: Request) -> int:
 
 def _count(request: Request, surveyed: Survey, rank: int, criterion: str) -> int:
     factor, last_is_noise = _for_counting(request.recording, request.mask, surveyed, rank)
+    if criterion not in CRITERIA:
+        return min(count_for_share(np.asarray(factor), float(criterion)), rank)
     count = count_sources(np.asarray(factor), rank, _kept_count(request), criterion)
     # One eigenvalue is always a level floor, and white sources are too. Neither shows noise.
     if count == 0 or (count == rank - 1 and not last_is_noise):

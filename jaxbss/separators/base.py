@@ -90,17 +90,20 @@ class Separator(abc.ABC):
                 f"{sample_rate:g} Hz. Resample the input, or fit a new separator to it."
             )
 
-    def record(self, x: Any, pad: Callable[[int], int] = padded_length) -> tuple[Recording, int]:
-        """Check `x` against this separator. Returns it laid out, and its length."""
-        columns = shaped_as_columns(x)
-        samples, channels = columns.shape
+    def check_shape(self, samples: int, channels: int) -> None:
+        """Refuse data from another number of sensors."""
         if channels != self.channels:
             hint = " Transpose it to (samples, channels)." if samples == self.channels else ""
             raise InputError(
                 f"The separator was fitted to {self.channels} channels, but the input, of shape "
-                f"{columns.shape}, has {channels}.{hint}"
+                f"{(samples, channels)}, has {channels}.{hint}"
             )
-        return Recording.of(columns, pad(samples)), samples
+
+    def record(self, x: Any, pad: Callable[[int], int] = padded_length) -> tuple[Recording, int]:
+        """Check `x` against this separator. Returns it laid out, and its length."""
+        columns = shaped_as_columns(x)
+        self.check_shape(*columns.shape)
+        return Recording.of(columns, pad(len(columns))), len(columns)
 
     def keeping_loudest(self, components: Array, count: int) -> Self:
         """Return the `count` loudest of `components`, which are this separator's own."""

@@ -68,6 +68,8 @@ def minimize(
     Raises:
         InputError: An argument cannot be used, or the cost is not finite.
     """
+    if not isinstance(args, tuple | list):
+        raise InputError("args must be a tuple, as in args=(x,), with the comma.")
     if not callable(cost):
         raise InputError(f"cost must be a function of the parameters, not {type(cost).__name__}.")
     leaves, structure = jax.tree.flatten(initial)

@@ -176,6 +176,8 @@ def _with(tree: Any, path: list[str], value: Any) -> Any:
         return value
     key, *rest = path
     if isinstance(tree, dict):
+        if isinstance(tree.get(key), str):  # a function, whose parameters have dotted names
+            key, rest = ".".join(path), []
         return tree | {key: _with(tree.get(key, {}), rest, value)}
     if not isinstance(tree, list):
         raise InputError(f"What comes before {key!r} is a value, which has no keys.")

@@ -66,6 +66,8 @@ class Sweep:
         numbers = [*scoring.COLUMNS, "iterations", "seconds"]
         for index, figure in enumerate(self.config.figures):
             with config.naming(f"figures.{index}"):
+                if len(full := [key for key in shown if key.endswith(f".{figure.x}")]) == 1:
+                    figure.x = full[0]
                 if figure.x is not None and figure.x not in shown.keys() - {"recording"}:
                     raise unknown("x", figure.x, shown)
                 if figure.y not in numbers and set(self.grid.metrics) <= {grid.BSS_EVAL}:

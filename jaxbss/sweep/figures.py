@@ -33,9 +33,13 @@ def draw(summary: pd.DataFrame, y: str, x: str | None) -> Figure | None:
                 "marker": _MARKERS[index % 7],
                 "color": f"C{index}",
                 "capsize": 2,
-                "label": name,
+                "label": f" {name}",  # matplotlib hides one that starts with an underscore
             }
-            if x:
+            if x and line[x].isna().all():  # a method without that setting is a baseline
+                axes.axhline(
+                    line[y].mean(), color=style["color"], linestyle="--", label=style["label"]
+                )
+            elif x:
                 line = line[line[x].notna()]
                 axes.errorbar(_positions(line[x]), line[y], line[f"{y}_ci"].fillna(0), **style)
             else:
@@ -46,7 +50,11 @@ def draw(summary: pd.DataFrame, y: str, x: str | None) -> Figure | None:
     for axes in grid[len(panels) :]:
         axes.remove()
     if x:
-        lines: Any = {bar.get_label(): bar for axes in figure.axes for bar in axes.containers}
+        lines: Any = {
+            label: line
+            for axes in figure.axes
+            for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
         figure.legend(lines.values(), lines, loc="outside right upper", fontsize="small")
     return figure
 

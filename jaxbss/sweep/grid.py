@@ -88,6 +88,7 @@ def method_of(name: str, values: Entry) -> Method | Callable[..., Any]:
     """A method object, or a user's own function of a `Case`, with its settings."""
     given = loading.value_of(name)
     settings = {key: loading.value_of(value) for key, value in values.items() if key != "sources"}
+    settings = loading.with_keywords(settings)
     if callable(given) and not isinstance(given, type):
         try:
             inspect.signature(given).bind("case", "seed", **settings)

@@ -83,7 +83,8 @@ class Independent(SceneKind):
 
     def draw(self, seed: int) -> Case:
         names = self.densities.split()
-        count = self.sources or len(names)
+        if (count := self.sources or len(names)) < 2:
+            raise InputError("Give sources, or a density for each, as in 'laplace uniform'.")
         check_values(self.samples, count + (self.channels or count))
         random = np.random.default_rng([seed, self.samples, count])
         mixing = random.normal(size=(self.channels or count, count))

@@ -69,8 +69,8 @@ def shape_of(case: Case) -> Shape:
 
 def failure(error: BaseException) -> Outcome:
     """The outcome of a run that raised `error`."""
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return {"status": FAILED, "reason": f"{kind}{error}".split("\n---")[0][:_LONGEST_REASON]}
+    reason = str(error) if isinstance(error, InputError) else loading.described(error)
+    return {"status": FAILED, "reason": reason[:_LONGEST_REASON]}
 
 
 # The last task's cases, which the next one most often needs too.

@@ -85,7 +85,8 @@ def _rows(grid: Grid, store: Store) -> Iterator[tuple[int, int, int, str]]:
 
 def _sums(outcomes: pd.DataFrame, keys: list[Any]) -> pd.DataFrame:
     values = outcomes.drop(columns=["status", "reason"]).astype(float)
-    states = pd.DataFrame({"runs": 1, "failed": outcomes["status"] == FAILED}, values.index)
+    doubtful, failed = ~outcomes["status"].isin(["ok", FAILED]), outcomes["status"] == FAILED
+    states = pd.DataFrame({"runs": 1, "doubtful": doubtful, "failed": failed}, values.index)
     parts = {"count": values.notna(), "sum": values, "squares": values**2, "states": states}
     return pd.concat(parts, axis=1).groupby(keys).sum()
 

@@ -83,3 +83,22 @@ def test_real_average_referenced_float32_eeg_loses_its_blinks(data):
     assert np.abs(after[0]).max() < np.abs(before[0]).max() / 4
     assert np.corrcoef(before[30], after[30])[0, 1] > 0.95  # Oz
     assert np.abs(after.sum(0)).max() < 1e-8
+
+
+def test_epochs_are_fitted_without_their_triggers_and_bad_channels(raw):
+    raw.set_channel_types({"EOG": "stim"}, on_unit_change="ignore")
+    epochs = mne.make_fixed_length_epochs(raw, 4)
+    ica = jaxbss.interop.fit_mne(epochs, sources=0.9999)
+    assert ica.ch_names == NAMES and ica.n_components_ == 5
+    assert np.corrcoef(ica.get_sources(raw).get_data()[0, 600:], BLINKS[600:])[0, 1] > 0.99
+    with pytest.raises(jaxbss.InputError, match="Leave out EOG"):
+        jaxbss.interop.fit_mne(raw, picks="all")
+    with pytest.raises(jaxbss.InputError, match="fit_mne"):
+        jaxbss.separate(raw, "picard")
+
+
+def test_a_channel_marked_bad_after_an_average_reference(raw):
+    raw.crop(6).set_eeg_reference(projection=True).apply_proj().info["bads"] += ["Oz"]
+    with pytest.warns(jaxbss.SeparationWarning, match="rank 4, not 5"):
+        sources = jaxbss.interop.fit_mne(raw, highpass=None).get_sources(raw).get_data()
+    assert mismatch(np.cov(sources), np.eye(4)) < 0.01

@@ -1,5 +1,6 @@
 """Sweeps from config to table."""
 
+import functools
 import json
 import os
 import shutil
@@ -14,8 +15,8 @@ import soundfile
 from scipy import stats
 
 import jaxbss
-from jaxbss import InputError
-from jaxbss.sweep import Sweep, kinds, planning, read, running
+from jaxbss import InputError, loading
+from jaxbss.sweep import Sweep, figures, kinds, planning, read, running
 from tests.sources import amari
 from tests.support import CONFIGS, RATE, si_sdr
 
@@ -134,9 +135,38 @@ def test_a_change_in_a_file_that_a_plug_in_imports_is_seen(sweep):
     found = []
     for gain in ("0.1", "0.001"):
         Path("code/parts/gain.py").write_text(f"GAIN = {gain}")
-        assert command("-o", "out", "--plugin", "code/mine.py").wait() == 0
+        Sweep("config.yaml", plugins=["code/mine.py"]).run("out")
         found.append(read("out")["si_sdr"][0])
     assert found[1] > found[0] + 30
+    Path("code/parts/gain.py").write_text("GAIN = (")
+    with pytest.raises(InputError, match=r"SyntaxError.*gain\.py, line 1"):
+        Sweep("config.yaml", plugins=["code/mine.py"])
+
+
+def test_a_costs_own_parameter_is_an_axis_beside_baselines(sweep):
+    Path("mine.py").write_text(
+        "import jax.numpy as jnp, numpy as np\n"
+        "def student(y, nu): return (nu + 1) / 2 * jnp.log1p(y**2 / nu).mean(0).sum()\n"
+        "def plain(y): return np.log1p(y**2).mean()\n"
+    )
+    text = """
+    scenes: {kind: independent, densities: laplace laplace, samples: 500}
+    methods: [fobi, {name: picard, cost: "mine.py:student"}, {name: picard, cost: "mine.py:plain"}]
+    figures: {x: nu}
+    """
+    planned = sweep(text, "methods.1.cost.nu=[0.01, 2.0]", plugins=["mine.py"])
+    report, case = (
+        planned.run("out"),
+        kinds.Independent(densities="laplace laplace", samples=500).draw(0),
+    )
+    cost = functools.partial(loading.load("mine.py:student"), nu=2.0)
+    expected = si_sdr(case.references, jaxbss.separate(case.mixture, "picard", cost=cost).sources)
+    rows = read("out")
+    assert rows["si_sdr"][2] == pytest.approx(expected.mean(), abs=0.1) != rows["si_sdr"][1]
+    assert planned.forecast().compilations == 3
+    assert "(mine.py, line 3)" in rows["reason"][3] and "use jax.numpy" in rows["reason"][3]
+    baseline = figures.draw(report.summary, "si_sdr", "method.cost.nu").axes[0].lines[0]
+    assert baseline.get_ydata()[0] == pytest.approx(rows["si_sdr"][0])
 
 
 def test_a_local_cluster_listens_on_loopback_and_outlives_a_worker(sweep):
