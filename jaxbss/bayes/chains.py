@@ -14,6 +14,7 @@ from jaxbss.bayes.posterior import split_r_hat
 
 # A chain whose mean log-likelihood is this many deviations below the best one's is stuck.
 _STUCK = 1.0
+_VOTE, _AGREEMENT = 2.0, 0.975  # in those deviations; a mean cosine
 _JUDGED_TIMES = 20
 
 
@@ -54,14 +55,31 @@ def run_chain(key: Array, data: Data, start: Draw, draws: int, thinning: int) ->
 
 @jax.jit
 def restarts(ends: Sequence[Draw], log_likelihoods: Sequence[Array]) -> list[Draw]:
-    """Where each chain goes on from: its own end or, if it is stuck, the best chain's."""
+    """Where each chain goes on from: its own end or, if it is stuck, the best chain's.
+
+    With more sources than channels, a wrong path can be as likely as the right one. Chains go
+    wrong in different ways, so each gains by every other that agrees with it.
+    """
     late = jnp.stack([values[len(values) // 2 :] for values in log_likelihoods])
     levels = jnp.nan_to_num(late.mean(1), nan=-jnp.inf)
-    best = jnp.argmax(levels)
-    stuck = levels < levels[best] - _STUCK * late[best].std()
+    deviation = late[jnp.argmax(levels)].std()
     stacked = jax.tree.map(lambda *values: jnp.stack(values), *ends)
+    levels += _VOTE * deviation * _agreeing(stacked.mixing)
+    best = jnp.argmax(levels)
+    stuck = levels < levels[best] - _STUCK * deviation
     origins = jnp.where(stuck, best, jnp.arange(len(ends)))
     return [jax.tree.map(lambda values, at=origin: values[at], stacked) for origin in origins]
+
+
+def _agreeing(paths: Array) -> Array:
+    """For each of `(chains, channels, sources, samples)`, how many have all of its directions."""
+    directions = unit_columns(_judged(paths).swapaxes(0, 1))
+    cosines = jnp.abs(jnp.einsum("nait,nbjt->abijt", directions, directions)).mean(-1)
+    return (cosines.max(3).min(2) > _AGREEMENT).sum(1)
+
+
+def _judged(paths: Array) -> Array:
+    return paths[..., :: max(paths.shape[-1] // _JUDGED_TIMES, 1)]
 
 
 @jax.jit
@@ -74,7 +92,7 @@ def pool(chains: list[Chain]) -> tuple[Array, Array, Array, Array]:
     directions = unit_columns(mixing.mean(1).swapaxes(0, 1))
     signed = signed_matching(jnp.einsum("ncit,njt->ijc", directions, directions[:, 0]))
     mixing = jnp.einsum("cdnit,ijc->cdnjt", mixing, signed)
-    judged = mixing[..., :: max(mixing.shape[-1] // _JUDGED_TIMES, 1)]
+    judged = _judged(mixing)
     return (
         jnp.einsum("cit,ijc->jt", sources, signed) / len(chains),
         jnp.einsum("cit,ijc->jt", activity, jnp.abs(signed)) / len(chains),

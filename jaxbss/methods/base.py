@@ -43,6 +43,7 @@ class Method(abc.ABC):
     assumption: ClassVar[str]  # what sources must be like for it to tell them apart
     most_channels: ClassVar[int] = 32
     most_sources: ClassVar[int] = 32
+    expansion: ClassVar[int] = 1  # values that a fit works on, for each of the input
     starts_from: ClassVar[type] = Separator  # the kind that `initial` must be
 
     iterations: int = ITERATIONS.field(500)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from jax import Array
 
+from jaxbss.dsp.stft import OVERLAP
 from jaxbss.errors import InputError
 from jaxbss.memory import MOST_BYTES, check_memory
 from jaxbss.methods.base import Method, Shape
@@ -48,6 +49,7 @@ class Problem:
 class ConvolutiveMethod(Method):
     """A method that fits filters, and gives each source as a microphone hears it."""
 
+    expansion: ClassVar[int] = OVERLAP
     counts_talkers: ClassVar[bool] = False  # whether it does so when `sources` is left out
     adapts: ClassVar[bool] = False  # whether it learns as it separates, with no fit before
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbss.bayes.posterior import Posterior
+from jaxbss.dsp.batching import in_groups
 from jaxbss.dsp.sensors import Sensors
 from jaxbss.memory import check_memory, release_free_memory
 from jaxbss.methods.base import Method, Shape
@@ -56,8 +57,15 @@ class _Program:
     """
 
     def __init__(self, function: Callable[..., Any], static: tuple[str, ...]) -> None:
-        precise = jax.default_matmul_precision("highest")(function)
-        self.jitted, self.checked = jax.jit(precise, static_argnames=static), False
+        @jax.default_matmul_precision("highest")
+        def grouped(method: Method, recording: Recording, *traced: Any, **static: Any) -> Any:
+            values = recording.padded.size * method.expansion
+            return in_groups(functools.partial(function, **static), values)(
+                method, recording, *traced
+            )
+
+        grouped.__name__ = function.__name__
+        self.jitted, self.checked = jax.jit(grouped, static_argnames=static), False
 
     def __call__(self, *arguments: Any, **static: Any) -> Any:
         if not self.checked and not is_traced(arguments):

@@ -44,11 +44,11 @@ def run(method: ConvolutiveMethod, request: Request) -> tuple[ConvolutiveMethod,
 
     # The two are compiled apart because the compiler's peak memory follows the size of one program.
     kind = jax.tree.structure(method), recording.padded.shape, sources, progress
+    given, counts_of = (method, recording, kept, sensors), {"rank": rank, "sources": sources}
     fit = compiled(_fit, ("rank", "sources", "progress"), *kind)
     finish = compiled(_finish, ("rank", "sources", "sample_rate"), *kind)
-    given = method, recording, kept, sensors
-    separator, history = fit(*given, seed, initial, rank, sources, progress)
-    outcome = finish(*given, separator, history, reference, rank, sources, shape.sample_rate)
+    fitted = fit(*given, seed, initial, **counts_of, progress=progress)
+    outcome = finish(*given, *fitted, reference, **counts_of, sample_rate=shape.sample_rate)
     # What is masked rings on in the sources, and would spoil the estimate.
     return method, outcome if mask is None else outcome._replace(quality=None)
 

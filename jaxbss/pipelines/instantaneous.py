@@ -1,8 +1,5 @@
 """Whiten the channels, unmix them with one matrix, and put the sources in a standard form."""
 
-import functools
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +45,7 @@ def run(method: InstantaneousMethod, request: Request) -> tuple[InstantaneousMet
         "progress": request.progress,
     }
     kind = jax.tree.structure(method), recording.padded.shape, *static.values()
-    fit = compiled(_fit_in_groups, tuple(static), *kind)
+    fit = compiled(_fit, tuple(static), *kind)
     given = method, recording, mask, surveyed, request.seed, initial, request.reference
     separator, *findings = fit(*given, **static)
     # Apart from the fit, so that its white copy of the data is gone before the sources are made.
@@ -118,13 +115,6 @@ def _for_counting(
     weakest = surveyed.principal(rank)[0][-1:]
     factor = peak_normalise(surveyed.deviation)[0][:, None] * surveyed.independent_factor
     return factor, is_white_noise(_whiten(recording, mask, surveyed, weakest))
-
-
-def _fit_in_groups(
-    method: InstantaneousMethod, recording: Recording, *traced: Any, **static: Any
-) -> _Fitted:
-    fit = functools.partial(_fit, **static)
-    return in_groups(fit, recording.padded.size)(method, recording, *traced)
 
 
 def _fit(

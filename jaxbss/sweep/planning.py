@@ -12,7 +12,6 @@ from jaxbss import checks
 from jaxbss.errors import InputError
 from jaxbss.methods.base import Method, Shape
 from jaxbss.methods.bayesian.recipes import DriftingMethod
-from jaxbss.methods.instantaneous.base import InstantaneousMethod
 from jaxbss.sweep.config import naming
 from jaxbss.sweep.grid import BSS_EVAL, Grid, Point, method_of, scene_kind
 from jaxbss.sweep.running import Run, Task, draw, shape_of
@@ -20,8 +19,8 @@ from jaxbss.sweep.store import Store
 
 Item = TypeVar("Item")
 
-# Values in a batch: what stays in a CPU's cache, by family, and what keeps a GPU busy.
-_ON_CPU, _SPECTRAL_ON_CPU, _ELSEWHERE = 2**18, 2**16, 2**25
+# Values in a batch: what stays in a CPU's cache, and what keeps a GPU busy.
+_ON_CPU, _ELSEWHERE = 2**18, 2**25
 _MOST_LANES_ON_CPU, _MOST_LANES = 64, 1024
 _TASK_VALUES, _TASK_RUNS = 2**20, 1024
 # Programs that take turns on the same scenes. More would push each other out of the cache.
@@ -118,7 +117,7 @@ class Plan:
             return 0
         if machine.platform != "cpu":
             return min(_power_of_two(_ELSEWHERE / values), _MOST_LANES)
-        room = _ON_CPU if isinstance(program.example, InstantaneousMethod) else _SPECTRAL_ON_CPU
+        room = _ON_CPU / program.example.expansion
         lanes = min(_power_of_two(room / values), _MOST_LANES_ON_CPU)
         return lanes if lanes * machine.devices > 1 else 0
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import jaxbss
 from experiments.thesis import fits, scenes
@@ -117,6 +118,16 @@ def test_gaussian_sources_of_one_spectrum_are_never_a_quiet_success(random):
     sources = np.column_stack([scenes.all_pole(random, 0.2, 5000) for _ in range(2)])
     with pytest.warns(jaxbss.SeparationWarning, match="must differ in spectrum"):
         jaxbss.separate(sources @ [[1, 0.5], [0.3, 1]], "decorrelation", taps=5)
+
+
+def test_steady_sources_under_general_mixing_are_never_a_quiet_success(random):
+    noises = random.normal(size=(2, 20_000))
+    sources = np.transpose(
+        [lfilter([1], [1, -a, 0.64], n) for a, n in zip((1.3, 0.5), noises, strict=True)]
+    )
+    x = jaxbss.scenes.convolutive(sources, random.normal(size=(2, 2, 5))).mixture
+    with pytest.warns(jaxbss.SeparationWarning, match="filters this free"):
+        jaxbss.separate(x, "decorrelation", taps=5)
 
 
 def test_parra_and_spences_own_form_separates_weak_crosstalk(random):

@@ -20,10 +20,11 @@ _CHANCE, _FLAT = 70, 2e-3
 _RIDGE = 1e-4
 
 
-def is_ambiguous(separator: FIRSeparator, signals: Array, kept: Array) -> Array:
+def is_ambiguous(separator: FIRSeparator, signals: Array, kept: Array, searched: bool) -> Array:
     """Whether some mixing of steady outputs would leave them about as uncorrelated.
 
-    That is so if the Fisher information of the free taps is all but singular.
+    That is so if the Fisher information of the free taps is all but singular. If the filters were
+    `searched` for from many starts with a free diagonal, distant wrong ones most often do as well.
     """
     separator, signals = jax.lax.stop_gradient((separator, signals))
     signals, filters = separator.project @ signals * kept, separator.unmixing
@@ -34,6 +35,8 @@ def is_ambiguous(separator: FIRSeparator, signals: Array, kept: Array) -> Array:
     levels = jnp.log(bands.reshape(count, -1, _BANDS, _BLOCK // 2 // _BANDS).sum(-1) + 1e-20)
     steady = (shares @ (levels - (shares @ levels)[:, None]) ** 2).mean(1) < _STEADY_VARIANCE
 
+    diagonal = ((jnp.diagonal(filters) != 0).sum(0) <= 1).all()
+
     def is_singular(outputs: Array) -> Array:
         size = fir.fast_size(max(_BLOCK, 8 * taps))
         own = lagged_products(outputs[:, None], _ORDER)[:, 0, 0, _ORDER:] / samples
@@ -42,11 +45,12 @@ def is_ambiguous(separator: FIRSeparator, signals: Array, kept: Array) -> Array:
         # Any value well above one stands for the contrast that a changing source brings.
         ratios = spectra / spectra[:, None] * jnp.where(steady & steady[:, None], 1, 4)[..., None]
         moments = ratios[:, :, None] * jnp.eye(count, dtype=ratios.dtype)[..., None]
-        diagonal = ((jnp.diagonal(filters) != 0).sum(0) == 1).all()
         mixing = small.invert_any(fir.response(filters, size))[0]
         _, within, between = expansion(moments, mixing, white_bases(signals, kept, diagonal), taps)
         slack = within * (1 - jnp.maximum(_CHANCE / samples, _FLAT)) + between
         slack += jnp.diag(_RIDGE * jnp.diag(within) + 1e-15)
         return jnp.isnan(jnp.linalg.cholesky(slack)[-1, -1])
 
-    return only_if(steady.sum() >= 2, is_singular, outputs, jnp.array(False))
+    doubtful = steady.sum() >= 2
+    loose = doubtful & ~diagonal & searched
+    return only_if(doubtful & ~loose, is_singular, outputs, loose)

@@ -46,7 +46,7 @@ TOLERANCE = Setting(
 )
 
 MOST_PARAMETERS = 8192
-_USUAL_PARAMETERS, _SAMPLES_PER_PARAMETER = 256, 40
+_USUAL_TAPS, _USUAL_PARAMETERS, _AMPLE_PARAMETERS, _SAMPLES_PER_PARAMETER = 32, 256, 2048, 40
 _USUAL_WINDOW, _WINDOWS_PER_INPUT = 512, 16
 _SHORT_BLOCK, _MOST_SHORT_BLOCKS = 384, 256
 _LONG_BLOCK, _MOST_LONG_BLOCKS = 2048, 16
@@ -64,8 +64,8 @@ class Decorrelation(FilterMethod):
 
     name: ClassVar[str] = "decorrelation"
     assumption: ClassVar[str] = (
-        "they must differ in spectrum or change over time, and two or more are too alike for "
-        "filters of this length"
+        "they must differ in spectrum or change over time, and two or more are steady, and too "
+        "alike for filters this free"
     )
 
     iterations: int = ITERATIONS.field(500)
@@ -101,8 +101,9 @@ class Decorrelation(FilterMethod):
 
     def resolve(self, shape: Shape) -> Self:
         samples, channels, weighting = shape.samples, shape.channels, self._weighting()
+        parameters = min(max(_USUAL_PARAMETERS, _USUAL_TAPS * channels**2), _AMPLE_PARAMETERS)
         taps = self.taps or _power_of_two(
-            min(_USUAL_PARAMETERS, samples / _SAMPLES_PER_PARAMETER) / channels**2
+            min(parameters, samples / _SAMPLES_PER_PARAMETER) / channels**2
         )
         lags = self.lags
         if lags is None:
@@ -157,7 +158,9 @@ class Decorrelation(FilterMethod):
         self, separator: Separator, signals: Array, components: Array, kept: Array
     ) -> Array:
         assert isinstance(separator, FIRSeparator)
-        return identifiability.is_ambiguous(separator, signals, kept)
+        return identifiability.is_ambiguous(
+            separator, signals, kept, self.weighting == "likelihood"
+        )
 
     def _solver(self) -> Any:
         if self.cost and isinstance(self.solver, str):
