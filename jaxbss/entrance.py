@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbss import checks
+from jaxbss.concerns import check_result
 from jaxbss.long.blocks import rendered
 from jaxbss.long.tracking import LONG_SECONDS, Tracker
 from jaxbss.methods.base import SEED, Method, Shape
@@ -196,5 +197,5 @@ def run(
         recording=recording,
     )
     if not traced:
-        checks.check_result(result, first_source)
+        check_result(result, first_source)
     return result

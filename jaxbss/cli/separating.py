@@ -9,18 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from jaxbss import storage
-from jaxbss.cli import lengthy
 from jaxbss.cli.fitting import Fitting, fit
 from jaxbss.cli.inputs import Files, Input
+from jaxbss.cli.long_audio import Sound
+from jaxbss.cli.long_tables import Rows
 from jaxbss.cli.outputs import Destination, wav
 from jaxbss.cli.progress import progress_bar
 from jaxbss.cli.writing import RESULTS, Separated, excluded, fit_writers
 from jaxbss.errors import InputError
 from jaxbss.io import audio
 from jaxbss.long.tracking import LONG_SECONDS
+from jaxbss.methods.base import Method
+from jaxbss.methods.bayesian.recipes import DriftingMethod
+from jaxbss.methods.spectral.base import SpectralMethod
+from jaxbss.methods.streaming import Streaming
 from jaxbss.online.stream import AdaptiveSeparator
 from jaxbss.separators.base import Separator
 
+_MOST_HELD = 2**25  # values
 _FIT = RESULTS + r"|separator\.npz|report\.html"
 
 
@@ -29,11 +35,11 @@ def separate(files: Files, fitting: Fitting, report: bool) -> None:
     title = ", ".join(path.name for path in files.paths) if report else None
     method = fitting.chosen(files.is_table)
     with _job(files, _FIT) as job:
-        rate = job.rate if isinstance(job, lengthy.Sound) else None
+        rate = job.rate if isinstance(job, Sound) else None
         assumed = rate and job.x.shape[1] == 2 and method.underdetermined and not fitting.sources
         if assumed and sys.stderr.isatty():
             print("Looking for 2 sources. If there are more, add --sources K.", file=sys.stderr)
-        if job.x is not None and lengthy.fits_excerpts(method, job.x.shape, rate):
+        if job.x is not None and _fits_excerpts(method, job.x.shape, rate):
             return job.separate(fitting, method, title)
     given = files.read()
     result = fit(given, fitting, given.mask(fitting.mask))
@@ -47,7 +53,7 @@ def apply(separator_path: Path, files: Files) -> None:
     if not isinstance(separator := storage.load(separator_path), Separator):
         raise InputError(f"{separator_path} is the state of a stream. Use 'jaxbss stream'.")
     with _job(files, RESULTS) as job:
-        separator.check_rate(job.rate if isinstance(job, lengthy.Sound) else files.sample_rate)
+        separator.check_rate(job.rate if isinstance(job, Sound) else files.sample_rate)
         if _is_long(job) and not isinstance(separator, AdaptiveSeparator):
             return job.apply(separator)
     given = files.read(getattr(separator, "names", ()))
@@ -61,7 +67,7 @@ def apply(separator_path: Path, files: Files) -> None:
 def dereverberate(files: Files) -> None:
     """Write the recording without its late echo."""
     with _job(files, r"dereverberated\.wav") as job:
-        if not isinstance(job, lengthy.Sound):
+        if not isinstance(job, Sound):
             raise InputError("dereverberate takes audio files, not a table.")
         if _is_long(job):
             return job.dereverberate("dereverberated.wav")
@@ -69,20 +75,30 @@ def dereverberate(files: Files) -> None:
 
 
 @contextlib.contextmanager
-def _job(files: Files, names: str) -> Iterator[lengthy.Sound | lengthy.Rows]:
+def _job(files: Files, names: str) -> Iterator[Sound | Rows]:
     """Check the options, and open the input without reading it, if its format allows."""
     destination = Destination(files.folder, names, files.force, files.paths)
     destination.earlier()
     exclude = excluded(files.exclude)
     with contextlib.ExitStack() as stack:
-        kind = lengthy.Rows if files.is_table else lengthy.Sound
+        kind = Rows if files.is_table else Sound
         yield kind(files, files.opened(stack), destination, exclude)
 
 
-def _is_long(job: lengthy.Sound | lengthy.Rows) -> bool:
-    if isinstance(job, lengthy.Sound):
+def _fits_excerpts(method: Method, shape: tuple[int, int], rate: float | None) -> bool:
+    """Whether a file of that shape is fitted in excerpts. A method that tracks needs all of it."""
+    if isinstance(method, DriftingMethod | Streaming):
+        return False
+    follows_talkers = isinstance(method, SpectralMethod) and rate is not None
+    return shape[0] * shape[1] > _MOST_HELD or (
+        follows_talkers and shape[0] > LONG_SECONDS * (rate or 0)
+    )
+
+
+def _is_long(job: Sound | Rows) -> bool:
+    if isinstance(job, Sound):
         return job.x.shape[0] > LONG_SECONDS * job.rate
-    return job.x is not None and job.x.shape[0] * job.x.shape[1] > lengthy.MOST_HELD
+    return job.x is not None and job.x.shape[0] * job.x.shape[1] > _MOST_HELD
 
 
 def demo(folder: Path, report: bool, force: bool) -> None:

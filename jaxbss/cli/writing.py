@@ -179,9 +179,9 @@ def _posterior_writers(posterior: Posterior, channels: Sequence[str]) -> dict[st
 
 
 def _csvs(frames: dict[str, Any]) -> dict[str, Writer]:
-    from jaxbss.io import tables
+    from jaxbss.io.frames import write
 
-    return {name: functools.partial(tables.write, frame=frame) for name, frame in frames.items()}
+    return {name: functools.partial(write, frame=frame) for name, frame in frames.items()}
 
 
 def excluded(lists: list[str]) -> list[int]:

@@ -1,7 +1,6 @@
-"""Read and write tables of signals, a row for each sample."""
+"""Read tables of signals, a row for each sample."""
 
 import csv
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,16 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxbss.errors import InputError, listed, unknown
-from jaxbss.io.layout import Layout, find_layout, is_comment, is_filled, split
+from jaxbss.errors import InputError
+from jaxbss.io.columns import (
+    LEAST_ROWS,
+    UNNAMED,
+    chosen_columns,
+    fitted_columns,
+    holds_codes,
+    is_clock,
+)
+from jaxbss.io.layout import Layout, find_layout, is_comment, is_filled
 
 MOST_BYTES = 4e9
 MOST_COLUMNS = 4096
 _GLANCE, _LONGEST_LINE = 400, 2**20
-_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
-_UNNAMED = re.compile(r"column \d+")
 _PARTS = 64
-_LEAST_ROWS, _MOST_CHANGES = 10, 0.05
 
 
 class Table(NamedTuple):
@@ -40,7 +44,7 @@ class Table(NamedTuple):
             f"{name!r} ({'time or an index' if name in self.clocks else 'not a sensor'})"
             for name in self.frame
             if name not in self.sensors
-            and (self.frame[name].notna().any() or not _UNNAMED.fullmatch(name))
+            and (self.frame[name].notna().any() or not UNNAMED.fullmatch(name))
         ]
 
     @property
@@ -84,51 +88,20 @@ def _table(
         )
         if early or (frame[name].dtype.kind == "f" and frame[name].notna().any())
     ]
-    clocks = [name for name in numeric if _is_clock(frame[name].to_numpy())]
+    clocks = [name for name in numeric if is_clock(frame[name].to_numpy())]
     sensors = [name for name in numeric if name not in clocks]
-    signals = [name for name in sensors if not _holds_codes(frame[name].to_numpy())]
+    signals = [name for name in sensors if not holds_codes(frame[name].to_numpy())]
     sensors = signals if len(signals) >= 2 else sensors
     if columns is not None:
-        sensors = _choose(path, columns, names)
+        sensors = chosen_columns(path, columns, names)
     elif fitted:
-        sensors = _match(path, fitted, names, sensors)
+        sensors = fitted_columns(path, fitted, names, sensors)
     for name in sensors:
         frame[name] = _numbers(path, frame[name], layout)
     table = Table(frame, sensors, clocks)
     if layout and _ends_in_totals(table.samples):
         raise InputError(f"Line {frame.index[-1]} of {path} is the total of the others. Remove it.")
     return table
-
-
-def write(path: Path, frame: pd.DataFrame) -> None:
-    """Write CSV with a header row, in which text stays text."""
-    as_text(frame).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
-
-
-def append(path: Path, frame: pd.DataFrame, rows: int) -> None:
-    """Add to a file that will have that many `rows`: CSV, or by its name `.npy`."""
-    first = not path.exists()
-    with path.open("ab") as file:
-        if path.suffix != ".npy":
-            as_text(frame).to_csv(file, header=first, index=False, lineterminator="\n")
-            return
-        values = np.ascontiguousarray(frame)
-        if first:
-            header = np.lib.format.header_data_from_array_1_0(values)
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, values.shape[1])})
-        file.write(values.data)
-
-
-def as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame`, with a `'` before any text that a spreadsheet would run as a formula."""
-
-    def quoted(cell: Any) -> Any:
-        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
-
-    frame = frame.copy(deep=False)
-    for name in frame.select_dtypes(exclude="number"):
-        frame[name] = pd.Series(map(quoted, frame[name]), frame.index, object)
-    return frame.rename(columns=quoted)
 
 
 class Mapped:
@@ -249,37 +222,6 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _choose(path: Path, columns: str, names: list[str]) -> list[str]:
-    chosen: list[str] = []
-    for item in split(columns, ","):
-        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", item)
-        if item in names and not (span and 1 <= int(span[1]) <= len(names)):
-            chosen.append(item)
-        elif span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(names):
-            chosen += names[int(span[1]) - 1 : int(span[2] or span[1])]
-        elif span:
-            raise InputError(f"{path} has columns 1 to {len(names)}, so {item} is not among them.")
-        else:
-            raise InputError(f"In {path}: {unknown('column', item, names)}")
-    if twice := sorted({name for name in chosen if chosen.count(name) > 1}):
-        raise InputError(f"Choose each column once. These are repeated: {listed(twice)}.")
-    return chosen
-
-
-def _match(path: Path, fitted: Sequence[str], names: list[str], found: list[str]) -> list[str]:
-    """The `fitted` columns by name, or those `found` if one side has only numbers for names."""
-    missing = [name for name in fitted if name not in names]
-    unnamed = any(all(map(_UNNAMED.fullmatch, side)) for side in (fitted, found))
-    if unnamed and (missing or len(found) == len(fitted)):
-        return found
-    if missing:
-        raise InputError(
-            f"The separator was fitted to columns that {path} lacks: {listed(missing)}. If they "
-            "were renamed, list them in the fitted order with --columns."
-        )
-    return list(fitted)
-
-
 def _numbers(path: Path, column: pd.Series, layout: Layout | None) -> pd.Series:
     """`column` as finite numbers, or an error that says where it is not."""
     values = column
@@ -303,27 +245,6 @@ def _numbers(path: Path, column: pd.Series, layout: Layout | None) -> pd.Series:
 
 
 def _ends_in_totals(samples: np.ndarray) -> bool:
-    if len(samples) < _LEAST_ROWS or samples.shape[1] < 2:
+    if len(samples) < LEAST_ROWS or samples.shape[1] < 2:
         return False
     return bool(samples[-1].any() and np.allclose(samples[:-1].sum(0), samples[-1], 1e-3, 0))
-
-
-def _holds_codes(values: np.ndarray) -> bool:
-    """Whether a column is whole numbers that seldom change, as event and epoch codes are."""
-    if values.dtype.kind not in "fiu":
-        return False
-    values = np.nan_to_num(values)
-    changes = np.count_nonzero(values[1:] != values[:-1])
-    return bool(0 < changes < _MOST_CHANGES * len(values) and (values == np.round(values)).all())
-
-
-def _is_clock(values: np.ndarray) -> bool:
-    """Whether a column never turns back, or counts by one and wraps around."""
-    if values.dtype.kind not in "fiu" or len(values) < 3:
-        return False
-    steps = np.diff(values.astype(float))
-    moves, usual = steps[steps != 0], np.median(steps)
-    if len(moves) < min(_LEAST_ROWS, len(steps)):
-        return False
-    ticking = usual > 0 and np.isclose(steps, usual, rtol=1e-6, atol=0).mean() > 0.9
-    return bool((moves > 0).all() or (moves < 0).all() or ticking)

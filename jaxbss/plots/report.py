@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxbss.checks import concern
+from jaxbss.concerns import concern
 from jaxbss.io import audio
 from jaxbss.plots.figures import cost_curve, spectrograms
 from jaxbss.plots.paths import mixing_paths

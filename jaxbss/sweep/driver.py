@@ -13,7 +13,7 @@ import pandas as pd
 
 from jaxbss.errors import InputError, unknown
 from jaxbss.files import PathLike, staged
-from jaxbss.io import tables as csv
+from jaxbss.io import frames
 from jaxbss.settings import Setting
 from jaxbss.solvers.loop import Progress
 from jaxbss.sweep import cluster, config, grid, planning, scoring, store, tables
@@ -131,7 +131,7 @@ class Sweep:
         names = "results.csv", "summary.csv", "sweep.json"
         with staged([folder / name for name in names]) as (results, summary, description):
             tally = tables.write(results, self.grid, runs)
-            csv.write(summary, tally.summary)
+            frames.write(summary, tally.summary)
             description.write_text(json.dumps(manifest, indent=1, default=str), "utf-8")
         for stale in folder.glob(store.FIGURES):
             stale.unlink()

@@ -12,7 +12,7 @@ import pandas as pd
 
 from jaxbss.errors import InputError
 from jaxbss.files import PathLike
-from jaxbss.io import tables
+from jaxbss.io.frames import as_text
 from jaxbss.sweep import scoring
 from jaxbss.sweep.grid import Grid, Point
 from jaxbss.sweep.store import FAILED, Store, check_version
@@ -44,7 +44,7 @@ def columns(points: list[Point]) -> pd.DataFrame:
 
 def write(path: Path, grid: Grid, store: Store) -> Tally:
     """Write the grid's finished runs in its order, a part at a time."""
-    scenes, methods = tables.as_text(columns(grid.scenes)), tables.as_text(columns(grid.methods))
+    scenes, methods = as_text(columns(grid.scenes)), as_text(columns(grid.methods))
     # The recordings of one folder are replicates, as seeds are.
     families = columns(grid.scenes).drop(columns="recording", errors="ignore")
     family = families.map(repr).groupby(list(families), sort=False).ngroup().to_numpy()
@@ -63,7 +63,7 @@ def write(path: Path, grid: Grid, store: Store) -> Tally:
             sums = _sums(outcomes, [family[scene], method])
             named = [scenes.iloc[scene], methods.iloc[method], pd.DataFrame({"seed": seed})]
             counts = {name: "Int64" for name in ("found", "iterations") if name in outcomes}
-            outcomes = tables.as_text(outcomes.astype(counts))
+            outcomes = as_text(outcomes.astype(counts))
             frame = pd.concat([each.reset_index(drop=True) for each in (*named, outcomes)], axis=1)
             frame.to_csv(file, header=totals is None, index=False, lineterminator="\n")
             totals = sums if totals is None else totals.add(sums, fill_value=0)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxbss import InputError
-from jaxbss.io import tables
+from jaxbss.io import frames, tables
 
 VALUES = np.round(np.random.default_rng(0).normal(size=(30, 3)) * 40, 2)
 NAMES = ["Fz", "Cz", "Pz"]
@@ -150,10 +150,10 @@ def test_arrays(tmp_path, monkeypatch):
 @given(exponent=st.floats(-20, 20))
 def test_what_is_written_reads_back(tmp_path_factory, exponent):
     path, values = tmp_path_factory.mktemp("round") / "t.csv", np.float32(VALUES * 10**exponent)
-    tables.write(path, pd.DataFrame(values, columns=NAMES))
+    frames.write(path, pd.DataFrame(values, columns=NAMES))
     np.testing.assert_array_equal(np.float32(tables.read(path).samples), values)
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    tables.write(tmp_path / "t.csv", pd.DataFrame({"=A1": [-1.5, 2], "label": ["@go", "rest"]}))
+    frames.write(tmp_path / "t.csv", pd.DataFrame({"=A1": [-1.5, 2], "label": ["@go", "rest"]}))
     assert (tmp_path / "t.csv").read_text() == "'=A1,label\n-1.5,'@go\n2.0,rest\n"

@@ -11,7 +11,7 @@ import soundfile
 
 import jaxbss
 from jaxbss import InputError, scenes
-from jaxbss.cli import lengthy
+from jaxbss.cli import long_audio, long_tables, separating
 from jaxbss.io import tables
 from jaxbss.long import blocks
 from jaxbss.long.tracking import Tracker
@@ -89,7 +89,7 @@ def test_a_failure_midway_leaves_no_file(cli, monkeypatch):
         raise OSError("The disk is full.")
 
     soundfile.write("long.wav", heard((1, 1, 0))[0], RATE, "FLOAT")
-    monkeypatch.setattr(lengthy, "rendered", failing)
+    monkeypatch.setattr(long_audio, "rendered", failing)
     assert cli("separate", "long.wav", "-o", "out", "--method", "auxiva")[0] == 1
     assert not list(Path("out").iterdir())
     assert "mask leaves no" in cli("separate", "long.wav", "-o", "out", "--mask", "0:")[2]
@@ -106,8 +106,9 @@ def test_blocks_put_the_recording_together_again(cuts):
 def test_a_large_table_goes_through_in_blocks(cli, monkeypatch, suffix):
     sources = varied()
     np.save("large.npy", np.c_[np.arange(len(sources)), mixed(sources)])
-    for name, value in {"MOST_HELD": 1000, "_TABLE_EXCERPT": 16_000, "_TABLE_BLOCK": 8192}.items():
-        monkeypatch.setattr(lengthy, name, value)
+    monkeypatch.setattr(separating, "_MOST_HELD", 1000)
+    for name, value in {"_EXCERPT": 16_000, "_BLOCK": 8192}.items():
+        monkeypatch.setattr(long_tables, name, value)
     monkeypatch.setattr(tables, "MOST_BYTES", 1e9 if suffix == "csv" else 1000)
     assert cli("separate", "large.npy", "-o", "out", "--exclude", "1,2,3")[0] == 0
     load = np.load if suffix == "npy" else lambda path: pd.read_csv(path).to_numpy()

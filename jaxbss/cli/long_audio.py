@@ -1,4 +1,4 @@
-"""`separate` and `apply` on files too long to hold, which are read and written in blocks."""
+"""`separate` and `apply` on audio files too long to hold, which are read and written in blocks."""
 
 import contextlib
 import functools
@@ -18,28 +18,14 @@ from jaxbss.cli.writing import Hearing, Separated, model_writers
 from jaxbss.dsp.reverberation import dereverberate
 from jaxbss.io import audio
 from jaxbss.long.blocks import block_length, rendered
-from jaxbss.long.tracking import LONG_SECONDS, Part, Tracker
+from jaxbss.long.tracking import Part, Tracker
 from jaxbss.methods.base import Method
-from jaxbss.methods.bayesian.recipes import DriftingMethod
 from jaxbss.methods.spectral.base import SpectralMethod
-from jaxbss.methods.streaming import Streaming
 from jaxbss.separation import Separation
 from jaxbss.separators.base import Separator
 from jaxbss.solvers.loop import Progress
 
-MOST_HELD = 2**25  # values
 _SURVEY_SHARE = 0.15
-_TABLE_EXCERPT, _TABLE_BLOCK, _STRETCHES = 2**23, 2**21, 64
-
-
-def fits_excerpts(method: Method, shape: tuple[int, int], rate: float | None) -> bool:
-    """Whether a file of that shape is fitted in excerpts. A method that tracks needs all of it."""
-    if isinstance(method, DriftingMethod | Streaming):
-        return False
-    follows_talkers = isinstance(method, SpectralMethod) and rate is not None
-    return shape[0] * shape[1] > MOST_HELD or (
-        follows_talkers and shape[0] > LONG_SECONDS * (rate or 0)
-    )
 
 
 class Sound(NamedTuple):
@@ -156,61 +142,3 @@ class Sound(NamedTuple):
             last = writers()
             for name in others:
                 last[name](drafts[name])
-
-
-class Rows(NamedTuple):
-    """A large `.npy` table, and where its results go."""
-
-    files: Files
-    x: Any  # tables.Mapped
-    destination: Destination
-    exclude: list[int]
-
-    def separate(self, fitting: Fitting, method: Method, title: str | None) -> None:
-        """Fit to stretches from all over the table, and write the sources of all of it."""
-        rate = self.files.sample_rate
-        given, rows = self._excerpt(())
-        # Masking each join keeps a filter from running across it.
-        mask = np.diff(rows, prepend=-1) != 1
-        for span in inputs.spans(fitting.mask, self.x.shape[0], rate):
-            mask |= (rows >= span.start) & (rows < span.stop)
-        result = fit(given, fitting, mask)
-        others = model_writers(result, given, title and f"An excerpt of {title}")
-        self._write(result.separator, given, others)
-
-    def apply(self, separator: Separator) -> None:
-        """Write what a saved separator gives."""
-        self._write(separator, self._excerpt(getattr(separator, "names", ()))[0], {})
-
-    def _excerpt(self, fitted: Any) -> tuple[Input, np.ndarray]:
-        samples, columns = self.x.shape
-        size = max(_TABLE_EXCERPT // columns, 30 * columns**2 // 8) // _STRETCHES
-        starts = np.unique(np.linspace(0, max(samples - size, 0), _STRETCHES).astype(int))
-        rows = np.unique(np.minimum(starts[:, None] + np.arange(size), samples - 1))
-        table = self.x.table(rows, self.files.columns, fitted)
-        return inputs.of_table(self.files, table), rows
-
-    def _write(self, separator: Separator, excerpt: Input, others: dict[str, Writer]) -> None:
-        from jaxbss.io import tables
-
-        frames = Separated.of(excerpt, separator).frames(self.exclude)
-        fixed = {"mixing.csv": frames.pop("mixing.csv")} if "mixing.csv" in frames else {}
-        (samples, columns), suffix = self.x.shape, self.x.suffix_for_results
-        names = {name: name.removesuffix(".csv") + suffix for name in frames}
-        size = 2 ** int(np.log2(_TABLE_BLOCK / columns))
-        with (
-            progress_bar("Separating", measured=True) as progress,
-            self.destination.drafting([*names.values(), *fixed, *others]) as drafts,
-        ):
-            for start in range(0, samples, size):
-                table = self.x.like(excerpt.table, slice(start, start + size))
-                block = Separated.of(Input(table.samples, excerpt.rate, table), separator)
-                found = block.frames(self.exclude, "residual.csv" in names)
-                for name, stored in names.items():
-                    tables.append(drafts[stored], found[name], samples)
-                if progress:
-                    progress(start / samples)
-            for name, frame in fixed.items():
-                tables.write(drafts[name], frame)
-            for name, write in others.items():
-                write(drafts[name])
