@@ -14,7 +14,6 @@ import numpy as np
 import jaxbss
 from experiments.tables import heading, row
 from experiments.timing import timed
-from experiments.wide.problems import mixtures
 from jaxbss.methods.convolutive import ConvolutiveMethod
 from jaxbss.scenes.densities import independent_sources
 
@@ -25,6 +24,16 @@ AGREEMENT_DB = {
     **dict.fromkeys(["auxiva", "multiscale", "decorrelation", "parra-spence", "nga-lp"], 20),
     **dict.fromkeys(["nsica-gibbs", "nsica-smc"], 10),
 }
+
+
+def mixtures(count: int, channels: int, samples: int, rate: int) -> np.ndarray:
+    """`(count, samples, channels)`: synthetic talkers through long random filters."""
+    random = np.random.default_rng(0)
+    filters = random.normal(size=(count, channels, channels, 512)) * np.exp(-np.arange(512) / 50)
+    talkers = jaxbss.scenes.synthetic_talkers(channels, samples, rate)
+    return np.float32(
+        [jaxbss.scenes.convolutive(talkers, f, noise_db=-40).mixture for f in filters]
+    )
 
 
 def problems(name: str, count: int) -> np.ndarray:

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxbss
+from experiments.devices import mixtures
 from experiments.tables import heading, row
 from experiments.timing import timed
-from experiments.wide.problems import mixtures
 from jaxbss.checks import choose_method
 from jaxbss.loading import value_of
 from jaxbss.methods.convolutive import ConvolutiveMethod

@@ -52,13 +52,3 @@ def family_of(method: Any) -> str:
         return "drifting"
     plain = isinstance(method, InstantaneousMethod | jaxbss.EASI | jaxbss.HeraultJutten)
     return "matrix" if plain else "room"
-
-
-def mixtures(count: int, channels: int, samples: int, rate: int) -> np.ndarray:
-    """`(count, samples, channels)`: synthetic talkers through long random filters."""
-    random = np.random.default_rng(0)
-    filters = random.normal(size=(count, channels, channels, 512)) * np.exp(-np.arange(512) / 50)
-    talkers = jaxbss.scenes.synthetic_talkers(channels, samples, rate)
-    return np.float32(
-        [jaxbss.scenes.convolutive(talkers, f, noise_db=-40).mixture for f in filters]
-    )

@@ -207,7 +207,7 @@ def test_a_tolerance_below_the_precision_stops_at_the_precision():
         ("stfd", {"window": 100}, "multiple of its 16 bands"),
         ("pham", {"window": 5000}, "at most half"),
         ("picard", {"sources": 4}, "4 sources in data of rank 3"),
-        ("picard", {"sources": "all"}, "'auto' or 'mdl' or 'aic'"),
+        ("picard", {"sources": "all"}, "'auto', 'mdl', 'aic' or a share"),
         ("picard", {"initial": np.eye(2)}, r"shape \(sources, 3\)"),
         ("picard", {"initial": np.ones((3, 3))}, "must be independent"),
         ("picard", {"initial": jnp.eye(3), "sources": 2}, "initial separates 3 sources"),
