@@ -12,7 +12,7 @@ from experiments.tables import heading, row
 from experiments.timing import whole_process
 
 CONFIGS = {
-    "ica": "scenes: {kind: independent, sources: 4, samples: 1000}\nmethods: fastica",
+    "ica": "scenes: {kind: independent, sources: 4, noise_db: -60}\nmethods: fastica",
     "audio": """
 scenes: {kind: filters, seconds: 2, sample_rate: 8000}
 methods: {name: auxiva, window: 512, iterations: 50, tolerance: 0}""",
