@@ -12,7 +12,7 @@ from experiments.tables import heading, row
 from experiments.timing import whole_process
 
 CONFIGS = {
-    "ica": "scenes: {kind: independent, sources: 4, noise_db: -60}\nmethods: fastica",
+    "ica": "scenes: {kind: independent, sources: 4, samples: 1000}\nmethods: fastica",
     "audio": """
 scenes: {kind: filters, seconds: 2, sample_rate: 8000}
 methods: {name: auxiva, window: 512, iterations: 50, tolerance: 0}""",
@@ -77,7 +77,8 @@ def main(arguments: list[str] | None = None) -> None:
         sweep = ["-m", "jaxbss", "sweep", path, "--set", f"seeds={options.runs}", "-o"]
 
         def report(label: str, *command: object) -> None:
-            seconds, peak, output = whole_process(command, folder)
+            # A few random matrices in 100,000 are singular, and those runs fail.
+            seconds, peak, output = whole_process(command, folder, check=False)
             row(label, f"{seconds:.1f}", f"{peak:.2f}", output.splitlines()[-1].partition(": /")[0])
 
         heading("Command", "Seconds", "Peak GB", "Last line")

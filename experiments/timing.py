@@ -16,10 +16,10 @@ import numpy as np
 _STOPWATCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-if code := subprocess.run(sys.argv[2:], timeout=float(sys.argv[1])).returncode:
-    sys.exit(code)
+code = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1])).returncode
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+sys.exit(code)
 """
 # Without bytecode, every process would compile Python's modules anew, for seconds.
 _UNLIKE_A_USER = ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE")
@@ -63,13 +63,15 @@ def peak_bytes() -> int:
     return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)
 
 
-def whole_process(command: Sequence[object], cache: Path, limit: float = 1e6) -> Process:
+def whole_process(
+    command: Sequence[object], cache: Path, limit: float = 1e6, check: bool = True
+) -> Process:
     """Run `python COMMAND` with its compilation cache in `cache`, for at most `limit` seconds."""
     full = [sys.executable, "-c", _STOPWATCH, str(limit), sys.executable, *map(str, command)]
     environment = {k: v for k, v in os.environ.items() if k not in _UNLIKE_A_USER}
     environment["XDG_CACHE_HOME"] = str(cache)
     run = subprocess.run(full, env=environment, capture_output=True, text=True)
-    if run.returncode:
+    if run.returncode and check:
         raise ChildProcessError(run.stderr.strip())
     *output, figures = run.stdout.splitlines()
     return Process(*map(float, figures.split()), "\n".join(output))

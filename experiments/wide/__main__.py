@@ -5,6 +5,7 @@ Figures are added to a CSV file as they come, and the same command measures only
 
 import argparse
 import itertools
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -28,7 +29,9 @@ def measure(size: str, method: str, interface: str, limit: float) -> dict[str, A
             return INTERFACES[interface](Cell(method, size, Path(folder), limit))._asdict()
         except ChildProcessError as error:
             reason = str(error).splitlines()[-1]
-            return {"failure": f"Over {limit:g} s" if "timed out" in reason else reason}
+            if "timed out" in reason:
+                return {"failure": f"Over {limit:g} s"}
+            return {"failure": "Refused" if re.match(r"(\S*Input)?Error:", reason) else reason}
 
 
 def text(cell: Any) -> str:

@@ -118,7 +118,9 @@ def _peer(whole: bool, cell: Cell) -> Figures:
     sources = (
         np.loadtxt(result, delimiter=",") if given.suffix == ".npy" else soundfile.read(result)[0]
     )
-    score = _score(cell.problem.draw(0).references, sources)
+    # TRINICON's outputs are filtered, which SI-SDR would count against it.
+    scored = peers.PEERS[cell.method] is not peers.trinicon
+    score = _score(cell.problem.draw(0).references, sources) if scored else np.nan
     return Figures(*map(float, process.output.split()), process.peak, score)
 
 

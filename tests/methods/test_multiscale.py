@@ -84,3 +84,9 @@ def test_shuffled_bins_and_a_swapped_range_are_put_back():
         shuffle, np.asarray(jax.jit(alignment.order)(jnp.float32(shares), support)), 1
     )
     assert (found == found[0]).all()
+
+
+def test_a_window_far_too_long_for_dry_talkers_does_not_spoil_the_blend():
+    scene = room(2, 2)
+    usual, long = (jaxbss.separate(scene.mixture, "multiscale", window=w) for w in (None, 12_288))
+    assert gain(scene.references, long.sources) > gain(scene.references, usual.sources) - 6

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbss.dsp.sensors import blocks_of
 from jaxbss.dsp.stft import nearest_window
 from jaxbss.errors import InputError
 from jaxbss.methods.base import Shape
@@ -35,6 +36,8 @@ _HASTE = 2
 # How far, in dB, the short window's sources may be from the middle one's: where the short window
 # counts alone and where not at all, and where the long one starts to count and counts fully.
 _DRY, _ECHOIC, _LONG_WEIGHT = (-26.0, -20.0), (-12.0, -8.0), 0.8
+# By how many dB the short window's pauses must be deeper for it to count, and to count alone.
+_CLEANER, _LEAST_SHARE, _LONGEST_BLOCK = (0.8, 1.6), 1e-3, 512
 _TRUST = 4.0
 # A line fitted to SI-SDR against the outputs' correlation, both in dB, and its floor.
 _QUALITY_LINE, _CHANCE = (-3.6, -1.6), 3e-3
@@ -79,11 +82,13 @@ class Multiscale(FastMNMF):
         if problem.guide is None or len(problem.guide) < problem.sources:
             problem = dataclasses.replace(problem, guide=self._find_talkers(problem, crowded))
         views, weights, history = (self._cluster_views if crowded else self._room_views)(problem)
+        # Where the short window counts, so little crosstalk is left that a mask only distorts.
+        postfilter = self.postfilter * (True if weights is None else weights[1] == 0)
         separator = BlendedSeparator(
             views=views,
             weights=weights,
             trust=_TRUST,
-            postfilter=jnp.asarray(self.postfilter, problem.signals.dtype),
+            postfilter=jnp.asarray(postfilter, problem.signals.dtype),
             mask_window=None if self.linear else self._shorter(_MASK_RATIO),
             reference=views[0].reference,
             order=views[0].order,
@@ -153,10 +158,9 @@ class Multiscale(FastMNMF):
         middle, first = fit(0, problem.guide, self.window, self.bases)
         guide = _sources(middle, problem)
         short, second = fit(1, guide, self._shorter(_SHORT_RATIO), self.bases)
-        errors = ((_sources(short, problem) - guide) ** 2).sum(1) / ((guide**2).sum(1) + 1e-10)
-        apart = 10 * jnp.log10(errors + 1e-10).mean()
-        dry = jnp.interp(apart, jnp.array(_DRY), jnp.array([1.0, 0.0]))
-        echoic = jnp.interp(apart, jnp.array(_ECHOIC), jnp.array([0.0, _LONG_WEIGHT]))
+        dry, echoic = _dry_and_echoic(
+            guide, _sources(short, problem), problem.kept, min(short.window, _LONGEST_BLOCK)
+        )
         if problem.sources == len(problem.signals):
             block = max(self.window // _BLOCK_RATIO, _LEAST_BLOCK)
             matrix, suffices = fit_matrix(
@@ -173,6 +177,25 @@ class Multiscale(FastMNMF):
         history = chain([first, second, third])
         converged = first.converged & second.converged & third.converged
         return (middle, short, long), weights, history._replace(converged=converged)
+
+
+def _dry_and_echoic(middle: Array, short: Array, kept: Array, block: int) -> tuple[Array, Array]:
+    """The weights of the short and the long window, from the first two fits' sources."""
+    errors = ((short - middle) ** 2).sum(1) / ((middle**2).sum(1) + 1e-10)
+    apart = 10 * jnp.log10(errors + 1e-10).mean()
+    dry = jnp.interp(apart, jnp.array(_DRY), jnp.array([1.0, 0.0]))
+    echoic = jnp.interp(apart, jnp.array(_ECHOIC), jnp.array([0.0, _LONG_WEIGHT]))
+    # They also differ if it is the middle one that leaks, which fills the sources' pauses.
+    deeper = _mean_share(middle, kept, block) - _mean_share(short, kept, block)
+    cleaner = jnp.interp(deeper, jnp.array(_CLEANER), jnp.array([0.0, 1.0])) * (echoic == 0)
+    return jnp.maximum(dry, cleaner), echoic
+
+
+def _mean_share(sources: Array, kept: Array, block: int) -> Array:
+    """The mean, in dB, of each source's share of each block's power."""
+    blocks, weights = blocks_of(sources, kept, block)
+    powers = (blocks**2).mean(-1) + 1e-10
+    return 10 * jnp.log10(powers / powers.sum(0) + _LEAST_SHARE).mean(0) @ weights
 
 
 def _sources(view: Separator, problem: Problem) -> Array:
