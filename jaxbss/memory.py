@@ -1,11 +1,13 @@
 """The one limit on the memory of a fit, and making room for it."""
 
 import ctypes
+import gc
 import platform
 
 from jaxbss.errors import InputError
 
 MOST_BYTES = 16e9
+_LARGE = 2e8
 
 
 def check_memory(needed: float, remedy: str) -> None:
@@ -17,7 +19,10 @@ def check_memory(needed: float, remedy: str) -> None:
         )
 
 
-def release_free_memory() -> None:
-    """Give back what the compiler has freed, some 0.5 GB, which glibc would otherwise keep."""
+def make_room(needed: float) -> None:
+    """Before a large fit, give back the 0.5 GB that compiling has freed and glibc would keep."""
+    if needed < _LARGE:
+        return
+    gc.collect()
     if platform.system() == "Linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

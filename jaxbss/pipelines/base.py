@@ -11,7 +11,7 @@ from jax import Array
 from jaxbss.bayes.posterior import Posterior
 from jaxbss.dsp.batching import in_groups
 from jaxbss.dsp.sensors import Sensors
-from jaxbss.memory import check_memory, release_free_memory
+from jaxbss.memory import check_memory, make_room
 from jaxbss.methods.base import Method, Shape
 from jaxbss.pytree import is_traced
 from jaxbss.separation import Status
@@ -70,11 +70,12 @@ class _Program:
     def __call__(self, *arguments: Any, **static: Any) -> Any:
         if not self.checked and not is_traced(arguments):
             memory: Any = self.jitted.lower(*arguments, **static).compile().memory_analysis()
+            needed = memory.temp_size_in_bytes + memory.output_size_in_bytes
             check_memory(
-                memory.temp_size_in_bytes + memory.output_size_in_bytes,
+                needed,
                 "Use fewer samples or channels, or settings nearer their defaults.",
             )
-            release_free_memory()
+            make_room(needed)
             self.checked = True
         return self.jitted(*arguments, **static)
 
