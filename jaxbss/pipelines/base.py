@@ -69,6 +69,7 @@ class _Program:
 
     def __call__(self, *arguments: Any, **static: Any) -> Any:
         if not self.checked and not is_traced(arguments):
+            jax.block_until_ready(arguments)  # or the compiler's memory adds to the last program's
             memory: Any = self.jitted.lower(*arguments, **static).compile().memory_analysis()
             needed = memory.temp_size_in_bytes + memory.output_size_in_bytes
             check_memory(
