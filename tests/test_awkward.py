@@ -40,7 +40,7 @@ def material(method):
     """A mixture that suits the method, with a peak of 0.5."""
     if method in SAMPLERS:
         scene = switching("B", 0, 500)
-        x, references, rate = scene.x, scene.sources, None
+        x, references, rate = scene.x @ [[1, 0.5], [0, 1]], scene.sources, None
     elif method in INSTANTANEOUS:
         x, references, rate = varied() @ MIXING.T, varied(), None
     elif method in ("easi", "herault-jutten"):

@@ -1,4 +1,4 @@
-"""Inputs that suit each family of methods, at several sizes. No default was tuned on them."""
+"""Inputs that suit each family of methods, at several sizes."""
 
 from typing import Any
 

@@ -148,7 +148,8 @@ def model_writers(
     if title is not None:
         from jaxbss.plots import report
 
-        shown = np.asarray(result.sources) if sources is None else sources
+        separated = Separated(given, result.separator, result.recording, result.sources)
+        shown = separated.sources if sources is None else sources
         if given.table is None:
             recording = audio.Audio(given.samples, int(given.rate or 0))
             page = report.of_audio(result, shown, recording, title)

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -90,8 +91,10 @@ def test_a_loose_tolerance_does_not_stop_on_the_early_plateau(scene):
 
 
 def test_the_mask_can_be_turned_off(scene):
-    masked, plain = (jaxbss.separate(scene.mixture, "multiscale", postfilter=p) for p in (0.5, 0))
-    assert mismatch(masked.sources, plain.sources) < 0.1
+    assert jaxbss.separate(scene.mixture, "multiscale").separator.postfilter == 0  # it is dry
+    echoic = functools.partial(jaxbss.separate, scene.mixture, "multiscale", window=64)
+    masked, plain = echoic(postfilter=0.5), echoic(postfilter=0)
+    assert 1e-3 < mismatch(masked.sources, plain.sources) < 0.2
     blended = dataclasses.replace(plain.separator, weights=np.float32([0.25, 0.75, 0]))
     views = [
         dataclasses.replace(view, order=blended.order)(scene.mixture) for view in blended.views[:2]
