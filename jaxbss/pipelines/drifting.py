@@ -26,10 +26,11 @@ from jaxbss.pipelines.base import Outcome, Request, kept_samples, status_of
 from jaxbss.pipelines.instantaneous import standard_form, surveyed_rank
 from jaxbss.pytree import either, is_traced
 from jaxbss.separators.tracked import TrackedSeparator
-from jaxbss.signals import Recording
+from jaxbss.signals import Recording, centre
 
 _BLOCKS, _SIGNIFICANT = 10, 6
 _COMPARABLE = 3.0
+_MARDIA = 3  # standard errors
 _LEAST_SILENCE = 8  # equal samples in a row
 _SPIKE, _FEWEST_PEAKS, _SAMPLES_PER_PEAK = 2.5, 3, 300
 
@@ -186,4 +187,15 @@ def _finish(
         log_evidence=None if track.log_evidence is None else track.log_evidence - count * units,
     )
     white = White.of(centred / deviations[:, None], data.kept)
-    return separator, posterior, gaussian(white, jnp.eye(len(order)), skew=True)[order]
+    unidentified = gaussian(white, jnp.eye(len(order)), skew=True)[order]
+    return separator, posterior, unidentified | _is_jointly_gaussian(data)
+
+
+def _is_jointly_gaussian(data: Data) -> Array:
+    """By each white channel and Mardia's kurtosis. A drifting fit can hide it in the sources."""
+    size, count = len(data.x), data.kept.sum()
+    x = centre(data.x, data.kept > 0)
+    x = jnp.linalg.solve(jnp.linalg.cholesky(x @ x.T / count), x)
+    excess = ((x**2).sum(0) ** 2).sum() / count - size * (size + 2)
+    usual = excess**2 * count < _MARDIA**2 * 8 * size * (size + 2)
+    return usual & gaussian(White.of(x, data.kept), jnp.eye(size), skew=True).all()
