@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbss.dsp.counting import CRITERIA, as_criterion
 from jaxbss.dsp.sensors import Sensors
-from jaxbss.errors import InputError, SeparationWarning, listed, unknown
+from jaxbss.errors import CALLER, InputError, SeparationWarning, listed, unknown
 from jaxbss.methods import METHODS
 from jaxbss.methods.base import Method, Shape
 from jaxbss.methods.instantaneous.base import InstantaneousMethod
@@ -30,7 +30,6 @@ SOURCES = Setting(
 
 _LEAST_AUDIO_RATE, _MOST_MICROPHONES = 8000, 16
 _MOST_NAMED = 8
-_CALLER = 4  # stack levels from a check to the user's call, through `separate` and `run`
 
 
 def choose_method(method: str | Method | None, sample_rate: float | None, channels: int) -> Method:
@@ -199,4 +198,4 @@ def check_sensors(
     if reference is not None and (flat | hiss)[reference]:
         raise InputError(f"No source can be heard at reference {reference}: {reason}.")
     message = f"The data has rank {rank}, not {len(flat)}: {reason}."
-    warnings.warn(message, SeparationWarning, stacklevel=_CALLER + depth)  # calls in a pipeline
+    warnings.warn(message, SeparationWarning, stacklevel=CALLER + depth)  # calls in a pipeline

@@ -4,11 +4,10 @@ import warnings
 
 import numpy as np
 
-from jaxbss.errors import InputError, SeparationWarning, listed
+from jaxbss.errors import CALLER, InputError, SeparationWarning, listed
 from jaxbss.separation import Separation, Status
 
 _POOR_DB = 3
-_CALLER = 4  # stack levels to the user's call, through `run` and `separate`
 
 
 def check_result(result: Separation, first: int) -> None:
@@ -30,7 +29,7 @@ def check_result(result: Separation, first: int) -> None:
             "in jaxbss: please report it with the input. Another method may work."
         )
     if message := concern(result, first):
-        warnings.warn(message, SeparationWarning, stacklevel=_CALLER)
+        warnings.warn(message, SeparationWarning, stacklevel=CALLER)
 
 
 def concern(result: Separation, first: int) -> str | None:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+CALLER = 4  # stack levels from a check to the user's call, through `run` and `separate`
+
 
 class InputError(ValueError):
     """The data, a file or a setting cannot be used. The message names the cause and the remedy."""

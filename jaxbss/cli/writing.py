@@ -48,6 +48,11 @@ class Separated:
         """Check the input against the separator."""
         return cls(given, separator, separator.record(given.samples, given.padding)[0])
 
+    @classmethod
+    def of_fit(cls, given: Input, result: Separation) -> "Separated":
+        """From a fit to the input, whose sources are at hand."""
+        return cls(given, result.separator, result.recording, result.sources)
+
     @functools.cached_property
     def sources(self) -> np.ndarray:
         """`(samples, sources)`. Sound is as the reference hears it, never at unit variance."""
@@ -131,8 +136,7 @@ def fit_writers(
     result: Separation, given: Input, exclude: list[int], title: str | None
 ) -> dict[str, Writer]:
     """All the files of a fit. There is a report if it has a `title`."""
-    separated = Separated(given, result.separator, result.recording, result.sources)
-    writers, sources = separated.writers(exclude)
+    writers, sources = Separated.of_fit(given, result).writers(exclude)
     return writers | model_writers(result, given, title, sources)
 
 
@@ -148,8 +152,7 @@ def model_writers(
     if title is not None:
         from jaxbss.plots import report
 
-        separated = Separated(given, result.separator, result.recording, result.sources)
-        shown = separated.sources if sources is None else sources
+        shown = Separated.of_fit(given, result).sources if sources is None else sources
         if given.table is None:
             recording = audio.Audio(given.samples, int(given.rate or 0))
             page = report.of_audio(result, shown, recording, title)
